@@ -1,0 +1,1 @@
+"""skoob beside its peers, in one run with equal settings: `python -m benchmarks`."""
