@@ -64,6 +64,15 @@ def make_classification(rows, columns, *, classes=2, **options):
     return X, pd.qcut(target, classes, labels=False)
 
 
+def make_wide(rows, columns, *, classes=2, seed=0):
+    """Like gene expression: one column in fifty has a mean that depends on class."""
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_normal((rows, columns)), rng.integers(classes, size=rows)
+    shifted = X[:, ::50]
+    shifted += rng.normal(0, 0.3, (classes, shifted.shape[1]))[y]
+    return X, y
+
+
 def make_missing(rows, columns, *, share=0.3, seed=0):
     """Two classes, with `share` of the cells missing at random."""
     X, y = make_classification(rows, columns, seed=seed)
