@@ -1,0 +1,110 @@
+"""The label-noise model, on simulated out-of-bag predictions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import approx_fprime
+from scipy.special import softmax
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import f1_score
+
+from skoob.valuation import _label_noise
+from skoob.valuation._label_noise import find_label_issues, find_target_outliers
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def simulate(n_rows=2000, n_classes=2, rate=0.1, strength=6.0):
+    """Return probabilities, member counts, noisy labels and true labels."""
+    rng = np.random.default_rng(0)
+    truth = rng.integers(n_classes, size=n_rows)
+    scores = rng.normal(size=(n_rows, n_classes))
+    scores[np.arange(n_rows), truth] += strength
+    shift = rng.integers(1, n_classes, n_rows) * (rng.random(n_rows) < rate)
+    proba = (1 - rate) * softmax(scores, axis=1) + rate / n_classes
+    return proba, np.full(n_rows, 180), (truth + shift) % n_classes, truth
+
+
+@pytest.mark.parametrize("n_classes", [2, 5, 1000])
+def test_flips_are_found_and_corrected(n_classes):
+    proba, counts, y, truth = simulate(n_classes=n_classes, strength=9)
+    found = find_label_issues(proba, counts, y)
+    assert f1_score(y != truth, found.flags) > 0.95
+    assert found.noise_rate == pytest.approx(np.mean(y != truth), abs=0.02)
+    assert np.mean(found.suggested == truth) > 0.99
+    assert_array_equal(found.suggested != y, found.flags)
+
+
+@pytest.mark.parametrize("n_classes", [2, 10])
+def test_one_sided_noise_is_found(n_classes):
+    proba, counts, y, truth = simulate(n_classes=n_classes, rate=0)
+    y[np.flatnonzero(truth == 0)[::5]] = 1
+    assert f1_score(y != truth, find_label_issues(proba, counts, y).flags) > 0.9
+
+
+def test_a_single_blatant_error_is_the_only_flag():
+    proba, counts, y, _ = simulate(rate=0)
+    y[0] = 1 - y[0]
+    assert np.flatnonzero(find_label_issues(proba, counts, y).flags).tolist() == [0]
+
+
+def test_a_rare_class_is_not_flagged_for_being_small():
+    y = (np.arange(2000) < 30).astype(int)
+    X = np.random.default_rng(0).normal(size=(2000, 4)) + 0.5 * y[:, None]
+    forest = RandomForestClassifier(oob_score=True, random_state=0).fit(X, y)
+    found = find_label_issues(forest.oob_decision_function_, np.full(2000, 37), y)
+    assert found.flags[y == 1].mean() < 0.1
+
+
+def test_uncovered_and_weightless_rows_do_not_affect_the_others():
+    proba, counts, y, _ = simulate()
+    alone = find_label_issues(proba[200:], counts[200:], y[200:])
+    proba[:100], counts[:100] = np.nan, 0
+    weights = np.where(np.arange(len(y)) // 100 == 1, 0.0, 3.0)
+    found = find_label_issues(proba, counts, y, weights)
+    assert np.isnan(found.proba[:100]).all()
+    assert not found.flags[:100].any()
+    assert_allclose(found.proba[200:], alone.proba, atol=1e-6)
+
+
+@pytest.mark.parametrize("strength", [0, 50])
+@pytest.mark.parametrize("n_classes", [2, 3, 50])
+@pytest.mark.parametrize("n_rows", [1, 2, 5, 500])
+def test_extreme_tables_give_probabilities(n_rows, n_classes, strength):
+    found = find_label_issues(*simulate(n_rows, n_classes, 0, strength)[:3])
+    assert ((found.proba >= 0) & (found.proba <= 1)).all()
+    assert 0 <= found.noise_rate <= 1
+
+
+def test_without_predictions_there_is_no_noise_rate():
+    y, nothing = np.array([0, 1]), np.full((2, 2), np.nan)
+    assert np.isnan(find_label_issues(nothing, np.zeros(2), y).noise_rate)
+    assert np.isnan(find_target_outliers(nothing[0], y).noise_rate)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_gradient_matches_finite_differences(n_classes):
+    rng = np.random.default_rng(0)
+    bins = _label_noise._Bins(*rng.random((3, n_classes, 6)))
+    params = rng.normal(size=3 + 3 * n_classes)
+    objective = _label_noise._loss_and_gradient
+    expected = approx_fprime(params, lambda p: objective(p, bins, 2.0)[0])
+    assert_allclose(objective(params, bins, 2.0)[1], expected, atol=1e-4)
+
+
+def test_outliers_are_found_among_skewed_errors_of_growing_size():
+    rng = np.random.default_rng(0)
+    prediction = rng.uniform(1, 10, 3000)
+    y = prediction * rng.lognormal(0, 0.2, 3000)
+    assert find_target_outliers(prediction, y).flags.mean() < 0.005
+    y[:30] += 30
+    found = find_target_outliers(prediction, y)
+    assert found.flags[:30].all()
+    assert_array_equal(found.suggested, np.where(found.flags, prediction, y))
+    rescaled = find_target_outliers(1e6 * prediction + 5, 1e6 * y + 5)
+    assert_allclose(rescaled.proba, found.proba, atol=1e-6)
+
+
+@pytest.mark.parametrize("y", [np.ones(50), np.arange(50.0), np.arange(2.0)])
+def test_exact_predictions_have_no_outliers(y):
+    assert not find_target_outliers(y, y).flags.any()
