@@ -1,0 +1,183 @@
+"""Reads one column of any container as numbers, or as codes into its levels."""
+
+import datetime
+import decimal
+import numbers
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+from narwhals.dependencies import get_pandas, is_pandas_series, is_polars_series
+
+NUMBERS, DATES, DURATIONS = "numbers", "dates", "durations"
+LEVELS, EMPTY = "text or categories", "no values"
+
+_NUMERAL = re.compile(r"\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_MANY_NUMERALS, _FEW_PLACEHOLDERS = 20, 3
+
+
+class Column(NamedTuple):
+    """Floats with NaN for missing, or positions in `levels` with None for missing."""
+
+    kind: str
+    values: np.ndarray
+    levels: list[Any] | None = None
+
+
+def read_column(column: Any, name: str) -> Column:
+    """Read a NumPy, pandas or polars column; `name` is for messages."""
+    if _is_categorical(column):
+        codes, distinct = factorize(column)
+        return _level_column(codes, [_level_name(value) for value in distinct])
+    column = _unwrap(column)
+    if isinstance(column, np.ndarray) and column.dtype.kind not in "OUST":
+        return _typed_column(column, name)
+    try:
+        codes, distinct = factorize(column)
+    except TypeError as error:
+        raise _unreadable(name, "a list, a dict or the like") from error
+    examples = {type(value): value for value in distinct if value is not None}
+    kinds = {_kind_of(value, name): value for value in examples.values()}
+    if len(kinds) > 1:
+        found = " and ".join(f"{kind} ({value!r})" for kind, value in kinds.items())
+        raise ValueError(f"Column {name} mixes {found}. Convert it to one type.")
+    kind = next(iter(kinds), EMPTY)
+    if kind in (LEVELS, EMPTY):
+        return _level_column(codes, [_level_name(value) for value in distinct])
+    floats = np.array([_to_float(value) for value in distinct], dtype=np.float64)
+    return Column(kind, floats[codes])
+
+
+def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:
+    """Return codes and the distinct values in order of appearance; missing is None."""
+    if is_pandas_series(column):
+        codes, uniques = column.factorize(use_na_sentinel=False)
+        distinct = uniques.tolist()
+    elif is_polars_series(column) and _is_polars_text(column):
+        text = column.cast(str)
+        uniques = text.unique(maintain_order=True)
+        codes = text.replace_strict(uniques, np.arange(len(uniques))).to_numpy()
+        distinct = uniques.to_list()
+    else:
+        items = column.to_list() if is_polars_series(column) else column.tolist()
+        position = {item: code for code, item in enumerate(dict.fromkeys(items))}
+        codes = np.fromiter(map(position.__getitem__, items), np.intp, len(items))
+        distinct = list(position)
+    return codes, [None if _is_missing(value) else value for value in distinct]
+
+
+def refuse_numbers_as_text(column: Any, levels: list[Any], name: str) -> None:
+    """Refuse measurements that a "?" or the like made a CSV reader keep as text."""
+    if len(levels) < _MANY_NUMERALS or _is_categorical(column):
+        return
+    words, numerals = [], []
+    for level in filter(None, levels):
+        (numerals if _NUMERAL.fullmatch(level) else words).append(level)
+        if len(words) > _FEW_PLACEHOLDERS:
+            return
+    # Whole numbers alone are taken as codes, such as postcodes.
+    measured = words or any("." in numeral for numeral in numerals)
+    if measured and len(numerals) >= _MANY_NUMERALS:
+        beside = f", mixed with the text {words}" if words else ""
+        raise ValueError(
+            f"Column {name} holds numbers stored as text, such as {numerals[0]!r}"
+            f"{beside}. Convert it to numbers, with NaN for missing values, or to a "
+            "categorical type if these are codes."
+        )
+
+
+def _is_categorical(column: Any) -> bool:
+    if is_polars_series(column):
+        return column.dtype.base_type().__name__ in ("Categorical", "Enum")
+    return is_pandas_series(column) and column.dtype.name.startswith(
+        ("category", "dictionary")
+    )
+
+
+def _is_polars_text(column: Any) -> bool:
+    return _is_categorical(column) or column.dtype.base_type().__name__ == "String"
+
+
+def _unwrap(column: Any) -> Any:
+    """Return a typed NumPy array where the container can give one quickly."""
+    if is_polars_series(column):
+        dtype = column.dtype
+        if dtype.is_numeric() or dtype.to_python() is bool:
+            return column.cast(float).to_numpy()
+        return column.to_numpy() if dtype.is_temporal() else column
+    if is_pandas_series(column):
+        if column.dtype.name.startswith("period"):
+            column = column.dt.to_timestamp()
+        kind = column.dtype.kind
+        if kind in "biuf":
+            return column.to_numpy(dtype=np.float64, na_value=np.nan)
+        if kind in "mM":
+            return column.to_numpy(f"{kind}8[us]", na_value=np.array("NaT", kind)[()])
+    return column
+
+
+def _typed_column(values: np.ndarray, name: str) -> Column:
+    kind = values.dtype.kind
+    if kind in "biuf":
+        return Column(NUMBERS, values.astype(np.float64, copy=False))
+    if kind not in "mM":
+        raise _unreadable(name, f"{values.dtype} values")
+    ticks = values.astype(f"{kind}8[us]").astype(np.int64).astype(np.float64)
+    ticks[np.isnat(values)] = np.nan
+    return Column(DATES if kind == "M" else DURATIONS, ticks)
+
+
+def _level_column(codes: np.ndarray, names: list[str | None]) -> Column:
+    # Several spellings of missing, or NaNs that are unequal objects, become one.
+    position = {name: code for code, name in enumerate(dict.fromkeys(names))}
+    if list(position) == [None]:
+        return Column(EMPTY, np.full(len(codes), np.nan))
+    if len(position) < len(names):
+        codes = np.array([position[name] for name in names])[codes]
+    return Column(LEVELS, codes, list(position))
+
+
+def _level_name(value: Any) -> str | None:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # A missing value turns integer categories into floats.
+    return None if value is None else str(value)
+
+
+def _is_missing(value: Any) -> bool:
+    pandas = get_pandas()
+    return value is None or (pandas and value is pandas.NA) or bool(value != value)
+
+
+def _kind_of(value: Any, name: str) -> str:
+    if isinstance(value, str | bytes):
+        return LEVELS
+    if isinstance(value, datetime.date | np.datetime64):
+        return DATES
+    if isinstance(value, datetime.timedelta | datetime.time | np.timedelta64):
+        return DURATIONS
+    if isinstance(value, numbers.Real | decimal.Decimal | np.bool_):
+        return NUMBERS
+    raise _unreadable(name, f"a {type(value).__name__}")
+
+
+def _to_float(value: Any) -> float:
+    """Return a number, or a date or duration in microseconds."""
+    if value is None:
+        return np.nan
+    if isinstance(value, datetime.time):
+        midnight = datetime.datetime.min
+        value = datetime.datetime.combine(midnight, value, None) - midnight
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(value, datetime.date | np.datetime64):
+        value = np.array(value, "M8[us]").astype(np.int64)
+    elif isinstance(value, datetime.timedelta | np.timedelta64):
+        value = np.array(value, "m8[us]").astype(np.int64)
+    return float(value)
+
+
+def _unreadable(name: str, what: str) -> TypeError:
+    return TypeError(
+        f"Column {name} holds {what}, but each cell of the argument must be a string, "
+        "a date or a real number. Convert the column or drop it."
+    )

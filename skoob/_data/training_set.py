@@ -1,0 +1,220 @@
+"""Everything that `fit` was given, checked: table, target, weights and groups."""
+
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_pandas_series, is_polars_series
+from scipy import sparse
+from sklearn.utils import column_or_1d
+
+from .columns import factorize
+from .table import Table
+
+MAX_CLASSES = 2000
+MAX_ROWS_TIMES_CLASSES = 2**28
+MAX_TARGET = 1e100
+
+_USE_A_REGRESSOR = (
+    "For regression use ForestRegressor(), alone or as the `estimator` argument."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """`y` holds positions in `classes`, or floats if `classes` is None.
+
+    `weights` have mean 1 and are None if all are equal. `groups` are numbered in
+    order of appearance.
+    """
+
+    table: Table
+    y: np.ndarray
+    classes: np.ndarray | None
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    @property
+    def n_outputs(self) -> int:
+        """The width of a prediction: one share per class, or one number."""
+        return 1 if self.classes is None else len(self.classes)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The target in the user's own terms."""
+        return self.y if self.classes is None else self.classes[self.y]
+
+    @cached_property
+    def row_weights(self) -> np.ndarray:
+        """The weights, as an array even if all are equal."""
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    def __sizeof__(self) -> int:
+        # joblib's Dask back end sends an argument once per worker if it looks large.
+        return 1024 + self.y.nbytes
+
+
+def read_training_set(
+    X: Any, y: Any, sample_weight: Any, groups: Any, *, classify: bool
+) -> TrainingSet:
+    """Check and encode the arguments of `fit`."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    table = Table(X)
+    y = _one_column(y, "y", table.n_rows)
+    classes = None
+    if classify:
+        classes, y = _encode_labels(y)
+    else:
+        y = _encode_target(y)
+    weights = _read_weights(sample_weight, table.n_rows)
+    return TrainingSet(table, y, classes, weights, _read_groups(groups, table.n_rows))
+
+
+def _one_column(values: Any, name: str, n_rows: int) -> Any:
+    """Return a series or a 1D array with one entry per row."""
+    if sparse.issparse(values):
+        raise ValueError(f"{name} is sparse. Pass one dense column.")
+    if not (is_pandas_series(values) or is_polars_series(values)):
+        array = np.asarray(values)
+        if array.dtype.kind == "U" and isinstance(values, list | tuple):
+            # NumPy would spell a NaN or a number among text as text.
+            cells = np.array(values, dtype=object)
+            array = array if set(map(type, cells.flat)) == {str} else cells
+        if array.ndim == 2 and array.shape[1] == 1:
+            array = column_or_1d(array, warn=True) if name == "y" else array[:, 0]
+        if array.ndim != 1:
+            raise ValueError(
+                f"{name} should be a 1d array, got shape {array.shape}. Pass one "
+                "column; for a multi-output target, fit one model per column."
+            )
+        if array.dtype.kind == "c":
+            raise ValueError(f"Complex data not supported. Pass real {name}.")
+        values = array
+    if len(values) != n_rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: X has "
+            f"{n_rows} rows and {name} has {len(values)}. Pass one entry per row."
+        )
+    return values
+
+
+def _distinct_values(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct values, and each row's position among them."""
+    dtype = values.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        array = np.asarray(values)
+        _refuse_missing(array != array, name)
+        ordered = np.sort(array)
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+        return distinct, np.searchsorted(distinct, array)
+    codes, found = factorize(values)
+    _refuse_missing(np.array([value is None for value in found])[codes], name)
+    if all(isinstance(value, str) for value in found):
+        is_text_array = isinstance(dtype, np.dtype) and dtype.kind == "U"
+        distinct = np.array(found, dtype=dtype if is_text_array else object)
+    elif name != "y":
+        distinct = np.arange(len(found))
+    elif all(isinstance(value, numbers.Real | np.bool_) for value in found):
+        distinct = np.array(found)
+    else:
+        types = sorted({type(value).__name__ for value in found})
+        raise ValueError(
+            f"Unknown label type: y holds {' and '.join(types)}. Convert it to "
+            "strings or to numbers."
+        )
+    order = np.argsort(distinct)
+    return distinct[order], np.argsort(order)[codes]
+
+
+def _refuse_missing(missing: np.ndarray, name: str) -> None:
+    if missing.any():
+        raise ValueError(
+            f"Input {name} contains NaN or a missing value in {missing.sum()} rows, "
+            f"first at position {missing.argmax()}. Drop those rows or fill them in."
+        )
+
+
+def _encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    classes, codes = _distinct_values(y, "y")
+    if classes.dtype.kind == "f":
+        if np.isinf(classes).any():
+            raise ValueError("Input y contains infinity. Drop those rows.")
+        if (classes != np.round(classes)).any():
+            raise ValueError(
+                f"Unknown label type: y is continuous, not classes. {_USE_A_REGRESSOR}"
+            )
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class ({classes.tolist()[0]!r}). Pass rows of at least "
+            "two classes."
+        )
+    if len(classes) > MAX_CLASSES or len(classes) * len(y) > MAX_ROWS_TIMES_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes in {len(y):,} rows; the limits are "
+            f"{MAX_CLASSES:,} classes and {MAX_ROWS_TIMES_CLASSES:,} rows times "
+            f"classes. Merge rare classes or sample the rows. {_USE_A_REGRESSOR}"
+        )
+    return classes, codes
+
+
+def _to_floats(values: Any, name: str) -> np.ndarray:
+    array = np.asarray(values)
+    if array.dtype.kind == "O":
+        codes, found = factorize(array)
+        array = np.array([np.nan if value is None else value for value in found])[codes]
+    try:
+        floats = np.array(array, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from error
+    _refuse_missing(np.isnan(floats) | (array != array), name)
+    return floats
+
+
+def _encode_target(y: Any) -> np.ndarray:
+    floats = _to_floats(y, "y")
+    if np.abs(floats).max() > MAX_TARGET:
+        raise ValueError(
+            f"Input y contains infinity or a value beyond {MAX_TARGET:g}. Drop those "
+            "rows or rescale y."
+        )
+    return floats
+
+
+def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    name = "sample_weight"
+    weights = _to_floats(_one_column(sample_weight, name, n_rows), name)
+    if weights.min() < 0 or np.isinf(weights.max()):
+        raise ValueError(
+            "sample_weight has negative or infinite values. Use finite weights of at "
+            "least 0; a weight of 0 leaves a row out."
+        )
+    if weights.max() == 0:
+        raise ValueError("Every sample weight is zero. Make at least one positive.")
+    if weights.min() == weights.max():
+        return None
+    weights /= weights.max()  # First, so that the mean cannot overflow.
+    return weights / weights.mean()
+
+
+def _read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    if groups is None:
+        return None
+    distinct, codes = _distinct_values(_one_column(groups, "groups", n_rows), "groups")
+    if len(distinct) < 2:
+        raise ValueError(
+            "groups holds one group, so no row could be out of bag. Pass at least two "
+            "groups, or none."
+        )
+    first_rows = np.unique(codes, return_index=True)[1]
+    return np.argsort(np.argsort(first_rows))[codes]

@@ -1,0 +1,15 @@
+"""The third box: one interface to members of any kind."""
+
+from .interface import Batch, Learner, Members, Routes, Votes, add_predictions, vote
+from .learners import make_learner
+
+__all__ = [
+    "Batch",
+    "Learner",
+    "Members",
+    "Routes",
+    "Votes",
+    "add_predictions",
+    "make_learner",
+    "vote",
+]

@@ -1,0 +1,1 @@
+"""The tree engine: binning, splitting, growing and routing, compiled by Numba."""

@@ -1,0 +1,167 @@
+"""How fitted trees lie in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._jit import read_only
+from .._storage import require, stored
+
+# A row goes to node `child + 1` if its value is above the threshold, else to `child`.
+# `test` is twice the column, plus one if missing values go to `child + 1`.
+SPLIT = np.dtype([("threshold", "f8"), ("test", "u4"), ("child", "u4")])
+
+# The same 16 bytes, if `child` is at least LEAF_FLAG. The leaf's prediction is the
+# `size - LEAF_FLAG` entries from `first` on; all other outputs are 0.
+LEAF = np.dtype([("weight", "f4"), ("impurity", "f4"), ("first", "u4"), ("size", "u4")])
+LEAF_FLAG = 2**31
+
+
+class TreeArrays(NamedTuple):
+    """`Trees` as kernels take them."""
+
+    splits: np.ndarray
+    leaves: np.ndarray
+    node_starts: np.ndarray
+    entry_outputs: np.ndarray
+    entry_values: np.ndarray
+    entry_starts: np.ndarray
+    level_starts: np.ndarray
+    level_ranks: np.ndarray
+
+
+@stored("trees")
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Consecutive trees in shared arrays. Positions within a tree are its own.
+
+    A tree splits a categorical column by the rank that it gave each level:
+    `level_ranks[tree, level_starts[column] + code]`. Other columns start at -1.
+    """
+
+    n_outputs: int
+    nodes: np.ndarray
+    node_starts: np.ndarray
+    entry_outputs: np.ndarray
+    entry_values: np.ndarray
+    entry_starts: np.ndarray
+    level_starts: np.ndarray
+    level_ranks: np.ndarray
+
+    @cached_property
+    def arrays(self) -> TreeArrays:
+        arrays = (
+            self.nodes,
+            self.nodes.view(LEAF),
+            self.node_starts,
+            self.entry_outputs,
+            self.entry_values,
+            self.entry_starts,
+            self.level_starts,
+            self.level_ranks,
+        )
+        return TreeArrays(*map(read_only, arrays))
+
+    def __len__(self) -> int:
+        return len(self.node_starts) - 1
+
+    def select(self, start: int, stop: int) -> "Trees":
+        """Return these trees, without a copy."""
+        node_starts = self.node_starts[start : stop + 1]
+        entry_starts = self.entry_starts[start : stop + 1]
+        entries = slice(entry_starts[0], entry_starts[-1])
+        return Trees(
+            self.n_outputs,
+            self.nodes[node_starts[0] : node_starts[-1]],
+            node_starts - node_starts[0],
+            self.entry_outputs[entries],
+            self.entry_values[entries],
+            entry_starts - entry_starts[0],
+            self.level_starts,
+            self.level_ranks[start:stop],
+        )
+
+    def check(self) -> None:
+        """Refuse arrays that would send a kernel out of bounds, or round a loop."""
+        for name, (dtype, n_dimensions) in _LAYOUT.items():
+            array = getattr(self, name)
+            require(
+                isinstance(array, np.ndarray)
+                and (array.dtype, array.ndim) == (dtype, n_dimensions)
+                and array.flags.c_contiguous,
+                f"its trees' {name} have the wrong type",
+            )
+        require(
+            _cuts(self.node_starts, len(self.nodes))
+            and _cuts(self.entry_starts, len(self.entry_values))
+            and len(self.entry_starts) - 1 == len(self.level_ranks) == len(self)
+            and len(self.entry_outputs) == len(self.entry_values)
+            and self.entry_outputs.max() < self.n_outputs,
+            "its trees' arrays differ in length",
+        )
+        for tree in range(len(self)):
+            require(self._is_sound(tree), f"tree {tree} points outside its arrays")
+
+    def _is_sound(self, tree: int) -> bool:
+        nodes = self.nodes[self.node_starts[tree] : self.node_starts[tree + 1]]
+        is_leaf = nodes["child"] >= LEAF_FLAG
+        inner = np.flatnonzero(~is_leaf)
+        children = nodes["child"][inner].astype(np.int64)
+        leaves = nodes[is_leaf].view(LEAF)
+        entry_ends = leaves["first"].astype(np.int64) + (leaves["size"] - LEAF_FLAG)
+        n_entries = self.entry_starts[tree + 1] - self.entry_starts[tree]
+        return bool(
+            ((inner < children) & (children < len(nodes) - 1)).all()
+            and (nodes["test"][inner] // 2 < len(self.level_starts)).all()
+            and (entry_ends <= n_entries).all()
+        )
+
+
+_LAYOUT = {
+    "nodes": (SPLIT, 1),
+    "node_starts": (np.int64, 1),
+    "entry_outputs": (np.uint16, 1),
+    "entry_values": (np.float64, 1),
+    "entry_starts": (np.int64, 1),
+    "level_starts": (np.int64, 1),
+    "level_ranks": (np.uint16, 2),
+}
+
+
+def _cuts(starts: np.ndarray, length: int) -> bool:
+    """Tell whether `starts` cut a whole array into pieces that are not empty."""
+    spans_all = len(starts) > 1 and starts[0] == 0 and starts[-1] == length
+    return bool(spans_all and (starts[1:] > starts[:-1]).all())
+
+
+def starts_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Return where consecutive pieces start, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def level_starts_of(code_counts: np.ndarray) -> np.ndarray:
+    """Return `Trees.level_starts` for columns with these numbers of level codes."""
+    return np.where(code_counts > 0, starts_of(code_counts)[:-1], -1)
+
+
+def join_trees(parts: Sequence[Trees]) -> Trees:
+    """Copy several sets of trees into one."""
+    if len(parts) == 1:
+        return parts[0]
+    # As plain words: NumPy copies records field by field.
+    words = np.concatenate([part.nodes.view(np.uint64) for part in parts])
+    return Trees(
+        parts[0].n_outputs,
+        words.view(SPLIT),
+        starts_of(np.concatenate([np.diff(part.node_starts) for part in parts])),
+        np.concatenate([part.entry_outputs for part in parts]),
+        np.concatenate([part.entry_values for part in parts]),
+        starts_of(np.concatenate([np.diff(part.entry_starts) for part in parts])),
+        parts[0].level_starts,
+        np.concatenate([part.level_ranks for part in parts]),
+    )

@@ -1,0 +1,1 @@
+"""Bagged ensembles, and the base of the estimators that wrap one."""

@@ -1,0 +1,171 @@
+"""Random forests of compiled trees."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._arguments import Rules
+from .._tree.estimators import TreeClassifier, TreeRegressor, importance_shares
+from .._tree.learner import CLASSIFIER_RULES, DEFAULT_MAX_BINS, REGRESSOR_RULES
+from .._tree.nodes import Trees
+from .._tree.routing import find_leaves
+from ._base import AveragingClassifierMixin, AveragingRegressorMixin, BaseResampling
+
+
+class BaseForest(BaseResampling):
+    """An ensemble whose own arguments include those of its trees."""
+
+    _tree_class: ClassVar[Any]
+    _parts: list[Any]
+
+    def _member(self) -> Any:
+        names = self._tree_class._rules
+        return self._tree_class(**{name: getattr(self, name) for name in names})
+
+    def _trees(self) -> list[Trees]:
+        self._require_fit()
+        return [part.trees for part in self._parts]
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Return the leaf that each row ends in, with one column per tree."""
+        table = self._read_rows(X)
+        rows = np.arange(table.n_rows)
+        leaves = [find_leaves(*part.routes(table), rows) for part in self._parts]
+        return np.concatenate(leaves).T
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the decrease in impurity.
+
+        It favours columns with many values; `OOBPermutationImportance` does not.
+        """
+        return importance_shares(self._trees(), self._parts[0].blank.criterion)
+
+
+class ForestClassifier(AveragingClassifierMixin, BaseForest):
+    """A random forest for classes, with its out-of-bag score.
+
+    It takes tables as they come: numbers, strings, categories, dates and missing
+    values. Arguments that are not listed here are those of :class:`TreeClassifier`.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of members.
+    max_features : {"sqrt", "log2"}, int, float or None, default="sqrt"
+        How many random columns each split tries.
+    class_weight : dict, "balanced", "balanced_subsample" or None, default=None
+        Weights by class. They never affect the draw. Both names balance the classes
+        within each bag, so that no member depends on a label outside it.
+    bootstrap : bool, default=True
+        Whether a bag is drawn with replacement.
+    max_samples : int, float or None, default=None
+        The number, or share, of rows in a bag; of groups, if `fit` gets `groups`.
+    stratify : bool, default=False
+        Whether to draw from each class in proportion, at least once.
+    oob_score : bool, default=True
+        Whether to compute the out-of-bag attributes.
+    scoring : str, callable or None, default=None
+        The metric of `oob_score_`: a scorer, its name, or a function of
+        `(y_true, y_pred)`. None is accuracy.
+    warm_start : bool, default=False
+        Whether `fit` keeps the fitted members and adds more. The data and the
+        arguments that shape members must be unchanged.
+    n_jobs : int, default=None
+        The number of workers. It never changes a result.
+    random_state : int, RandomState or None, default=None
+        Seeds the bags and the members.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+        Each row's mean probabilities from the members that never saw it, or NaN.
+    oob_counts_ : ndarray of shape (n_samples,)
+        How many members that is.
+    oob_score_ : float
+        `scoring` over the rows that have an out-of-bag prediction.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skoob import ForestClassifier
+    >>> ForestClassifier(random_state=0).fit(*load_wine(return_X_y=True)).oob_score_ > 0.95
+    True
+    """
+
+    _rules: ClassVar[Rules] = {**BaseResampling._rules, **CLASSIFIER_RULES}
+    _tree_class = TreeClassifier
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_bins: int = DEFAULT_MAX_BINS,
+        class_weight: dict[Any, float] | str | None = None,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        stratify: bool = False,
+        oob_score: bool = True,
+        scoring: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._keep_arguments(locals())
+
+
+class ForestRegressor(AveragingRegressorMixin, BaseForest):
+    """A random forest for regression, with its out-of-bag score.
+
+    The arguments are those of :class:`ForestClassifier`, without `class_weight` and
+    `stratify`. By default each split tries all columns, and `scoring` is R².
+
+    Attributes
+    ----------
+    oob_prediction_ : ndarray of shape (n_samples,)
+        Each row's mean prediction from the members that never saw it, or NaN.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skoob import ForestRegressor
+    >>> forest = ForestRegressor(random_state=0).fit(*load_diabetes(return_X_y=True))
+    >>> round(forest.oob_score_, 1)
+    0.4
+    """
+
+    _rules: ClassVar[Rules] = {**BaseResampling._rules, **REGRESSOR_RULES}
+    _tree_class = TreeRegressor
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_bins: int = DEFAULT_MAX_BINS,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob_score: bool = True,
+        scoring: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._keep_arguments(locals())

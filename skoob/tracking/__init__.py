@@ -1,0 +1,1 @@
+"""The error by member count, from one fit."""

@@ -1,0 +1,1 @@
+"""Which rows help and which hurt."""
