@@ -3,12 +3,12 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier
 
 from .._arguments import ESTIMATOR, FRACTION, NONE, Rules
 from .._bags import BagPlan, Resampling, sort_into_strata
 from .._base import DefaultEstimatorMixin
 from .._data import TrainingSet
+from .._tree.estimators import TreeClassifier
 from ._base import AveragingClassifierMixin, BaseBagging
 
 
@@ -39,7 +39,7 @@ class UnderBaggingClassifier(
         self._keep_arguments(locals())
 
     def _default_estimator(self) -> Any:
-        return DecisionTreeClassifier(max_features="sqrt")
+        return TreeClassifier(max_features="sqrt")
 
     def _member(self) -> Any:
         return self._estimator_or_default()

@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, is_regressor
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags
@@ -15,6 +14,7 @@ from .._base import DefaultEstimatorMixin, Estimator
 from .._data import TrainingSet
 from .._oob import Pool
 from ._base import adopt_input_tags
+from ._forest import ForestClassifier
 from ._sources import Ensemble, make_ensemble, open_ensemble, pool_frozen, thaw
 
 
@@ -34,7 +34,7 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
     estimator_: Any
 
     def _default_estimator(self) -> Any:
-        return RandomForestClassifier(n_estimators=500)
+        return ForestClassifier(n_estimators=500)
 
     def _classifies(self) -> bool:
         inner = self.estimator
