@@ -9,8 +9,8 @@ import numpy as np
 
 from ._bags import Bags
 from ._data import TrainingSet
-from ._jit import kernel
 from ._members import Batch, Members, Votes, vote
+from ._members.votes import add_votes
 from ._parallel import Progress, count_workers, run_in_order
 from ._storage import require, stored
 
@@ -53,13 +53,13 @@ class Pool:
     def add(self, votes: Votes, data: TrainingSet) -> None:
         """Pool the votes of the next members."""
         self.require_fit(votes, data)
-        _add_votes(votes.rows, votes.values, self.sums, self.counts)
+        add_votes(votes, self.sums, self.counts)
         self.n_members += votes.n_members
 
     def require_fit(self, votes: Votes, data: TrainingSet) -> None:
         """Refuse votes that a kernel could not add within bounds."""
         require(
-            self.sums.shape == (data.n_rows, votes.values.shape[1])
+            self.sums.shape == (data.n_rows, votes.n_outputs)
             and self.counts.shape == (data.n_rows,),
             "its out-of-bag sums do not match its rows",
         )
@@ -91,22 +91,11 @@ def point_losses(predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
     return predictions.argmax(axis=1) != y
 
 
-@kernel
-def _add_votes(
-    rows: np.ndarray, values: np.ndarray, sums: np.ndarray, counts: np.ndarray
-) -> None:
-    for position in range(len(rows)):
-        row = rows[position]
-        counts[row] += 1
-        for output in range(values.shape[1]):
-            sums[row, output] += values[position, output]
-
-
 def batch_size(
     data: TrainingSet, n_members: int, cells_per_row: int, n_jobs: int | None
 ) -> int:
     """Return how many compiled members one task should take."""
-    cells = data.n_rows * max(cells_per_row, data.n_outputs)
+    cells = data.n_rows * max(cells_per_row, 4)
     size = _CELLS_PER_BATCH // cells
     if n_members * cells > _CELLS_PER_BATCH // 8:  # Enough to repay starting threads.
         n_workers = count_workers(n_jobs)
@@ -159,7 +148,7 @@ def pool_votes(
 
 def vote_bytes(data: TrainingSet, n_members: int) -> int:
     """Return about how much memory these members' votes take."""
-    return 4 * n_members * data.n_rows * (data.n_outputs + 1)
+    return 16 * n_members * data.n_rows
 
 
 def _measure_batch(

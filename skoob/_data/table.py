@@ -73,20 +73,22 @@ class Table:
         self._derived: dict[Hashable, Any] = {}
 
     @cached_property
+    def _encoded(self) -> tuple[np.ndarray, Schema, bool]:
+        return _encode(self.raw, self._schema)
+
+    @property
     def values(self) -> np.ndarray:
         """A contiguous float32 or float64 matrix, with NaN and no infinity."""
-        values, self._schema = _encode(self.raw, self._schema)
-        return values
+        return self._encoded[0]
 
     @property
     def schema(self) -> Schema:
-        self.values  # noqa: B018 - encoding learns the schema
-        assert self._schema is not None
-        return self._schema
+        return self._encoded[1]
 
     @property
-    def is_encoded(self) -> bool:
-        return "values" in vars(self)
+    def has_missing(self) -> bool:
+        """False if `values` holds no NaN."""
+        return self._encoded[2]
 
     def take(self, rows: np.ndarray) -> Any:
         """Return these rows in the user's container."""
@@ -124,7 +126,7 @@ def _count_rows(X: Any) -> int:
     return int(shape[0])
 
 
-def _encode(X: Any, schema: Schema | None) -> tuple[np.ndarray, Schema]:
+def _encode(X: Any, schema: Schema | None) -> tuple[np.ndarray, Schema, bool]:
     X = X if is_dataframe(X) else _as_array(X)
     n_columns = X.shape[1]
     if n_columns == 0:
@@ -146,10 +148,10 @@ def _encode(X: Any, schema: Schema | None) -> tuple[np.ndarray, Schema]:
     values = _plain_matrix(X, plain)
     for position, column in special.items():
         values[:, position] = column.values
-    _refuse_infinity(X, values)
+    has_missing = _check_finite(X, values)
     schema = schema or _learn_schema(X, values, special)
     _apply_schema(X, values, special, schema)
-    return values, schema
+    return values, schema, has_missing
 
 
 def _as_array(X: Any) -> np.ndarray:
@@ -211,14 +213,20 @@ def _plain_matrix(X: Any, plain: np.ndarray) -> np.ndarray:
     return values if values.flags.forc and values.flags.aligned else values.copy()
 
 
-def _refuse_infinity(X: Any, values: np.ndarray) -> None:
-    flat = values.ravel(order="K")
-    step = 2**20
-    if any(np.isinf(flat[low : low + step]).any() for low in range(0, flat.size, step)):
-        name = _name(X, int(np.isinf(values).any(axis=0).argmax()))
-        raise ValueError(
-            f"Column {name} contains infinity. Replace it with NaN or a finite value."
-        )
+def _check_finite(X: Any, values: np.ndarray) -> bool:
+    """Refuse infinity, and tell whether there is any NaN."""
+    flat, has_missing = values.ravel(order="K"), False
+    for start in range(0, len(flat), 2**18):
+        piece = flat[start : start + 2**18]
+        if np.isfinite(piece).all():
+            continue
+        has_missing = True
+        if np.isinf(piece).any():
+            name = _name(X, int(np.isinf(values).any(axis=0).argmax()))
+            raise ValueError(
+                f"Column {name} contains infinity. Replace it with NaN or a number."
+            )
+    return has_missing
 
 
 def _learn_schema(X: Any, values: np.ndarray, special: dict[int, Column]) -> Schema:

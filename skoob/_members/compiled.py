@@ -48,7 +48,7 @@ class CompiledMembers:
     def routes(self, table: Table) -> Routes:
         if table.schema is not self.schema:
             require_match(self.trees, table.schema)
-        return Routes(self.trees, table.values)
+        return Routes(self.trees, table.values, table.has_missing)
 
     def predict(
         self, member: int, X: Any, rows: np.ndarray | None = None

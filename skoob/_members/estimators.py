@@ -58,11 +58,11 @@ class EstimatorMembers:
         too_large = sparse.issparse(X) and np.prod(X.shape) > _MOST_CELLS_TO_DENSIFY
         if not self.compiled or too_large:
             return None
-        values = table.derive("float32", lambda: _as_float32(X))
+        values, has_missing = table.derive("float32", lambda: _as_float32(X))
         trees = self._trees
         unsplit = np.full(values.shape[1] - len(trees.level_starts), -1)
         level_starts = np.append(trees.level_starts, unsplit)
-        return Routes(replace(trees, level_starts=level_starts), values)
+        return Routes(replace(trees, level_starts=level_starts), values, has_missing)
 
     @cached_property
     def _trees(self) -> Trees:
@@ -114,10 +114,10 @@ def as_array(X: Any) -> Any:
     )
 
 
-def _as_float32(X: Any) -> np.ndarray:
+def _as_float32(X: Any) -> tuple[np.ndarray, bool]:
     X = X.toarray() if sparse.issparse(X) else X
     values = check_array(X, dtype=np.float32, ensure_all_finite="allow-nan")
-    return values if values.flags.forc else values.copy()
+    return values if values.flags.forc else values.copy(), bool(np.isnan(values.min()))
 
 
 @dataclass(frozen=True, eq=False)

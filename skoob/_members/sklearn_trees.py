@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._tree.nodes import LEAF, LEAF_FLAG, SPLIT, Trees, starts_of
+from .._tree.nodes import LEAF, SPLIT, Trees, starts_of
 
 _TREE_CLASSES = {
     "DecisionTreeClassifier",
@@ -71,8 +71,8 @@ def import_tree(
     owners, slots = np.divmod(kept, values.shape[1])
     sizes = np.bincount(owners, minlength=len(values))
     leaves = nodes.view(LEAF)
-    leaves["first"][at_leaves] = starts_of(sizes)[:-1]
-    leaves["size"][at_leaves] = sizes + LEAF_FLAG
+    leaves["inverted_first"][at_leaves] = ~starts_of(sizes)[:-1]
+    leaves["size"][at_leaves] = sizes
     return Trees(
         n_outputs,
         nodes,

@@ -52,7 +52,8 @@ def _bin_block(
     bounds = np.empty((most.sum(), 2))
     sizes = code_counts.copy()
     positions = np.empty(len(values) + 1, dtype=np.int64)
-    used = _bin(columns, ordered, max_bins, positions, sizes, bounds, codes)
+    lows = np.empty(2 * most.max())
+    used = _bin(columns, ordered, max_bins, positions, lows, sizes, bounds, codes)
     return sizes, bounds[:used]
 
 
@@ -62,6 +63,7 @@ def _bin(
     ordered: np.ndarray,
     max_bins: int,
     positions: np.ndarray,
+    lows: np.ndarray,
     sizes: np.ndarray,
     bounds: np.ndarray,
     codes: np.ndarray,
@@ -82,10 +84,10 @@ def _bin(
                 n_bins = _merge_runs(values, positions, n_bins, max_bins)
             own[MISSING, 0] = own[MISSING, 1] = -np.inf
             for code in range(1, n_bins + 1):
-                own[code, 0] = values[positions[code - 1]]
+                own[code, 0] = lows[code] = values[positions[code - 1]]
                 own[code, 1] = values[positions[code] - 1]
             sizes[column] = n_bins + 1
-            _encode(columns[column], own, n_bins + 1, codes[column])
+            _encode(columns[column], lows, n_bins + 1, codes[column])
         used += sizes[column]
     return used
 
@@ -133,16 +135,19 @@ def _merge_runs(
 
 @inlined
 def _encode(
-    values: np.ndarray, bounds: np.ndarray, n_codes: int, codes: np.ndarray
+    values: np.ndarray, lows: np.ndarray, n_codes: int, codes: np.ndarray
 ) -> None:
-    """Find each value's bin by bisection, for many rows in step and with no branch."""
+    """Find each value's bin a bit at a time, for many rows in step and with no branch."""
+    n_bits = 1
+    while 1 << n_bits < n_codes:
+        n_bits += 1
+    for code in range(n_codes, 1 << n_bits):
+        lows[code] = np.inf
     for first in range(0, len(values), 1024):
         block, found = values[first : first + 1024], codes[first : first + 1024]
         for row in range(len(block)):
             found[row] = MISSING  # NaN compares false, so it stays here.
-        remaining = n_codes
-        while remaining > 1:
-            half = remaining // 2
+        for bit in range(n_bits - 1, -1, -1):
+            upper = lows[1 << bit :]
             for row in range(len(block)):
-                found[row] += half * (bounds[index(found[row] + half), 0] <= block[row])
-            remaining -= half
+                found[row] += np.int64(upper[found[row]] <= block[row]) << bit

@@ -18,7 +18,7 @@ from .learner import (
     make_grower,
 )
 from .nodes import Trees, level_starts_of
-from .routing import add_predictions, find_leaves
+from .routing import Routes, add_predictions, find_leaves, tile_spans
 from .splitting import ENTROPY
 from .statistics import impurity_importances
 
@@ -62,8 +62,7 @@ class BaseTree(Estimator):
 
     def apply(self, X: Any) -> np.ndarray:
         """Return the number of the leaf that each row ends in."""
-        values = self._values(X)
-        return find_leaves(self._trees, values, np.arange(len(values)))[0]
+        return find_leaves(self._routes(X))[0]
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -71,13 +70,15 @@ class BaseTree(Estimator):
         self._require_fit()
         return importance_shares([self._trees], self.criterion)
 
-    def _values(self, X: Any) -> np.ndarray:
-        return self._table(X, vars(self).get("_schema")).values
+    def _routes(self, X: Any) -> Routes:
+        table = self._table(X, vars(self).get("_schema"))
+        return Routes(self._trees, table.values, table.has_missing)
 
     def _outputs(self, X: Any) -> np.ndarray:
-        values = self._values(X)
-        outputs = np.zeros((len(values), self._trees.n_outputs))
-        add_predictions(self._trees, values, 0, outputs)
+        routes = self._routes(X)
+        outputs = np.zeros((len(routes.values), self._trees.n_outputs))
+        for start, stop in tile_spans(routes.values):
+            add_predictions(routes, outputs, start, stop)
         return outputs
 
     def __setstate__(self, state: dict[str, Any]) -> None:

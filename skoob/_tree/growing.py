@@ -8,12 +8,13 @@ from .._bags import Bags
 from .._data import TrainingSet
 from .._jit import index, inlined, kernel, read_only
 from .._random import draw_below, substream
-from .binning import MISSING, Binned
+from .binning import Binned
 from .levels import N_STATISTICS, rank_levels
-from .nodes import LEAF, LEAF_FLAG, SPLIT, TreeArrays, Trees, level_starts_of
+from .nodes import LEAF, SPLIT, TreeArrays, Trees, level_starts_of
 from .splitting import (
     SEARCH,
     SQUARED_ERROR,
+    UNDECIDED,
     Histogram,
     class_impurity,
     class_term,
@@ -87,7 +88,7 @@ def grow_trees(
     classify = data.classes is not None
     problem = _Problem(
         Binned(*map(read_only, binned)),
-        read_only(data.y if classify else np.empty(0, dtype=np.intp)),
+        (data.y if classify else np.empty(0)).astype(np.uint16),
         read_only(np.empty(0) if classify else data.y),
         read_only(weights),
         bags.counts,
@@ -445,11 +446,14 @@ def _split(
     middle = below / 2 + above / 2
     split = trees.splits[task.node]
     split.threshold = middle if below <= middle < above else below
-    split.test = 2 * column + search.missing_right
     split.child = progress.n_nodes - trees.node_starts[progress.tree]
     slot = problem.level_slots[column]
     codes = problem.binned.codes[column] if slot < 0 else scratch.ranked[slot]
-    boundary = task.start + _partition(rows, codes, search, scratch.spare_rows)
+    n_left = _partition(rows, codes, search, scratch.spare_rows)
+    if search.missing_right == UNDECIDED:
+        search.missing_right = 2 * n_left < len(rows)  # With the larger side.
+    split.test = 2 * column + search.missing_right
+    boundary = task.start + n_left
     stop, depth, n_constant = task.stop, task.depth + 1, task.n_constant
     _push(scratch, progress, task.start, boundary, depth, n_constant)
     _push(scratch, progress, boundary, stop, depth, n_constant)
@@ -461,7 +465,7 @@ def _partition(
 ) -> int:
     """Move the left rows to the front, keeping their order. Return how many."""
     # Lowered by one, the missing code wraps round to the largest.
-    shift = index(MISSING + search.missing_right)
+    shift = index(search.missing_right == 1)
     highest = index(search.low_code) - shift
     n_left = 0
     for position in range(len(rows)):
@@ -498,14 +502,14 @@ def _write_leaf(
     leaf.weight = search.weight * progress.weight_unit
     unit = progress.target_unit
     leaf.impurity = search.impurity / search.weight * unit * unit
-    leaf.first = progress.n_entries - trees.entry_starts[progress.tree]
-    leaf.size = LEAF_FLAG + 1
+    leaf.inverted_first = ~(progress.n_entries - trees.entry_starts[progress.tree])
+    leaf.size = 1
     if search.criterion == SQUARED_ERROR:
         _write_entry(trees, progress, 0, progress.mean)
     elif search.width == 1:
-        leaf.first = scratch.present[0]
+        leaf.inverted_first = ~scratch.present[0]
     else:
-        leaf.size = LEAF_FLAG + search.width
+        leaf.size = search.width
         for slot in range(search.width):
             share = histogram.totals[slot] / search.weight
             _write_entry(trees, progress, scratch.present[slot], share)

@@ -12,12 +12,13 @@ from .._storage import require, stored
 
 # A row goes to node `child + 1` if its value is above the threshold, else to `child`.
 # `test` is twice the column, plus one if missing values go to `child + 1`.
-SPLIT = np.dtype([("threshold", "f8"), ("test", "u4"), ("child", "u4")])
+SPLIT = np.dtype([("threshold", "f8"), ("test", "u4"), ("child", "i4")])
 
-# The same 16 bytes, if `child` is at least LEAF_FLAG. The leaf's prediction is the
-# `size - LEAF_FLAG` entries from `first` on; all other outputs are 0.
-LEAF = np.dtype([("weight", "f4"), ("impurity", "f4"), ("first", "u4"), ("size", "u4")])
-LEAF_FLAG = 2**31
+# The same 16 bytes, if `child` is negative. The leaf's prediction is the `size` entries
+# from `~inverted_first` on; all other outputs are 0.
+LEAF = np.dtype(
+    [("weight", "f4"), ("impurity", "f4"), ("size", "u4"), ("inverted_first", "i4")]
+)
 
 
 class TreeArrays(NamedTuple):
@@ -65,6 +66,16 @@ class Trees:
         )
         return TreeArrays(*map(read_only, arrays))
 
+    @cached_property
+    def level_columns(self) -> np.ndarray:
+        return np.flatnonzero(self.level_starts >= 0)
+
+    @cached_property
+    def test_columns(self) -> np.ndarray:
+        """The column of each `test`; a leaf's `size`, read as a test, has one too."""
+        tests = np.arange(max(2 * len(self.level_starts), self.n_outputs + 1))
+        return np.minimum(tests // 2, len(self.level_starts) - 1)
+
     def __len__(self) -> int:
         return len(self.node_starts) - 1
 
@@ -107,15 +118,16 @@ class Trees:
 
     def _is_sound(self, tree: int) -> bool:
         nodes = self.nodes[self.node_starts[tree] : self.node_starts[tree + 1]]
-        is_leaf = nodes["child"] >= LEAF_FLAG
+        is_leaf = nodes["child"] < 0
         inner = np.flatnonzero(~is_leaf)
         children = nodes["child"][inner].astype(np.int64)
         leaves = nodes[is_leaf].view(LEAF)
-        entry_ends = leaves["first"].astype(np.int64) + (leaves["size"] - LEAF_FLAG)
+        entry_ends = ~leaves["inverted_first"].astype(np.int64) + leaves["size"]
         n_entries = self.entry_starts[tree + 1] - self.entry_starts[tree]
         return bool(
             ((inner < children) & (children < len(nodes) - 1)).all()
             and (nodes["test"][inner] // 2 < len(self.level_starts)).all()
+            and (leaves["size"] <= self.n_outputs).all()
             and (entry_ends <= n_entries).all()
         )
 

@@ -35,10 +35,13 @@ SEARCH = np.dtype(
 # A later cut must win by this share of the impurity, so rounding breaks no tie.
 _TIE = 1e-11
 
+UNDECIDED = -1  # `missing_right`, if the node has no missing value to learn from
+
 
 class Histogram(NamedTuple):
     """Scratch space. `sums`, `tallies` and `marks` are all zero between columns."""
 
+    codes: np.ndarray  # of the node's rows, in one column
     weights: np.ndarray  # of the node's rows
     targets: np.ndarray  # of its rows: the class's slot, or weight times target
     totals: np.ndarray  # the node's sums
@@ -52,7 +55,8 @@ class Histogram(NamedTuple):
 def new_histogram(n_rows: int, n_codes: int, n_outputs: int) -> Histogram:
     width = max(n_outputs, 2)
     sizes = (n_rows, n_rows, width, n_codes * width, n_codes, 1024, n_codes + 8, width)
-    return Histogram(*(np.zeros(size, dtype=np.int64) for size in sizes))
+    codes = np.empty(n_rows, dtype=np.uint16)
+    return Histogram(codes, *(np.zeros(size, dtype=np.int64) for size in sizes))
 
 
 @inlined
@@ -64,35 +68,53 @@ def search_column(
     rows: np.ndarray,
     histogram: Histogram,
 ) -> bool:
-    """Offer every cut of a column to `search`. Return False if it has none."""
-    n_occupied = _fill(search, codes, n_codes, rows, histogram)
-    if search.min_leaf_rows > 1:
-        for row in range(len(rows)):
-            histogram.tallies[codes[rows[row]]] += 1
-    if search.width == 2 and search.criterion != ENTROPY:
-        _scan_two_sums(search, column, n_occupied, histogram)
-    else:
-        _scan_classes(search, column, n_occupied, histogram)
-    for code in (MISSING, histogram.occupied[n_occupied - 1]):
-        histogram.tallies[code] = 0
-        for slot in range(search.width):
-            histogram.sums[index(code * search.width + slot)] = 0
-    return n_occupied > 1
+    """Keep a column's best cut in `search` if it wins. Return False if it has none."""
+    if not _gather(codes, rows, histogram.codes):
+        return False
+    bins = histogram.occupied[: _fill(search, n_codes, histogram)]
+    has_missing = bins[0] == MISSING
+    # Missing values come first, so they go left; to send them right, skip their bin.
+    for skipped in range(np.int64(has_missing), -1, -1):
+        passed = bins[skipped:]
+        cuts = (0, len(passed) - 1)
+        if search.min_leaf_rows > 1 or search.min_leaf_weight > 0:
+            cuts = _allowed_cuts(search, passed, histogram)
+        if search.width == 2 and search.criterion != ENTROPY:
+            gain, cut = _scan_two_sums(search, passed, cuts, histogram)
+        else:
+            gain, cut = _scan_classes(search, passed, cuts, histogram)
+        if gain > search.gain:
+            search.gain, search.column = gain + _TIE * search.impurity, column
+            search.low_code, search.high_code = passed[cut], passed[cut + 1]
+            search.missing_right = skipped if has_missing else UNDECIDED
+    _clear(search, bins, histogram)
+    return True
 
 
 @inlined
-def _fill(
-    search: Any, codes: np.ndarray, n_codes: int, rows: np.ndarray, histogram: Histogram
-) -> int:
+def _gather(codes: np.ndarray, rows: np.ndarray, gathered: np.ndarray) -> bool:
+    """Fetch the rows' codes, and tell whether they differ.
+
+    In a loop of its own, so that many cache misses are under way at once.
+    """
+    first, differences = codes[rows[0]], 0
+    for position in range(len(rows)):
+        code = gathered[position] = codes[rows[position]]
+        differences |= code ^ first
+    return differences != 0
+
+
+@inlined
+def _fill(search: Any, n_codes: int, histogram: Histogram) -> int:
     """Sum the rows into bins and list the occupied ones, at a cost set by the rows."""
     sums, marks, width = histogram.sums, histogram.marks, search.width
     regression = search.criterion == SQUARED_ERROR
-    crowded = len(rows) > n_codes * width
+    crowded = search.n_rows > n_codes * width
     # `regions` has a bit for each word of marks, or for several if there are many.
     shift = 6 if n_codes <= 4096 else 10
     regions = 0
-    for row in range(len(rows)):
-        code = np.int64(codes[rows[row]])
+    for row in range(search.n_rows):
+        code = np.int64(histogram.codes[row])
         if regression:
             sums[index(2 * code)] += histogram.weights[row]
             sums[index(2 * code + 1)] += histogram.targets[row]
@@ -101,9 +123,27 @@ def _fill(
         if not crowded:
             marks[index(code >> 6)] |= 1 << (code & 63)
             regions |= 1 << (code >> shift)
+    if search.min_leaf_rows > 1:
+        for row in range(search.n_rows):
+            histogram.tallies[histogram.codes[row]] += 1
     if crowded:
         return _list_nonzero(histogram, n_codes, width)
     return _list_marked(histogram, regions, shift - 6)
+
+
+@inlined
+def _clear(search: Any, bins: np.ndarray, histogram: Histogram) -> None:
+    sums, width = histogram.sums, search.width
+    if width == 2:
+        for code in bins:
+            sums[index(2 * code)] = sums[index(2 * code + 1)] = 0
+    else:
+        for code in bins:
+            for slot in range(width):
+                sums[index(code * width + slot)] = 0
+    if search.min_leaf_rows > 1:
+        for code in bins:
+            histogram.tallies[index(code)] = 0
 
 
 @inlined
@@ -141,78 +181,68 @@ def _list_marked(histogram: Histogram, regions: int, region_bits: int) -> int:
 
 
 @inlined
+def _allowed_cuts(search: Any, bins: np.ndarray, histogram: Histogram) -> tuple[int, int]:
+    """Return the range of cuts that leave both sides large enough; cut c follows bin c."""
+    n_weights = 1 if search.criterion == SQUARED_ERROR else search.width
+    least_rows = search.min_leaf_rows if search.min_leaf_rows > 1 else 0
+    first = stop = n_rows = weight = 0
+    for cut in range(len(bins) - 1):
+        n_rows += histogram.tallies[index(bins[cut])]
+        for slot in range(n_weights if search.min_leaf_weight > 0 else 0):
+            weight += histogram.sums[index(bins[cut] * search.width + slot)]
+        first += (n_rows < least_rows) | (weight < search.min_leaf_weight)
+        stop += (search.n_rows - n_rows >= least_rows) & (
+            search.weight - weight >= search.min_leaf_weight
+        )
+    return first, stop
+
+
+@inlined
 def _scan_two_sums(
-    search: Any, column: int, n_occupied: int, histogram: Histogram
-) -> None:
-    """Scan for regression or two classes, where Gini is the variance of a 0 or 1."""
-    sums, occupied = histogram.sums, histogram.occupied
-    classes = search.criterion == GINI
-    weight = search.weight
-    mean = histogram.totals[1] / weight
+    search: Any, bins: np.ndarray, cuts: tuple[int, int], histogram: Histogram
+) -> tuple[float, int]:
+    """Scan for regression or two classes, where Gini is twice the variance of 0 or 1."""
+    sums, weight = histogram.sums, search.weight
+    classes = np.int64(search.criterion == GINI)
     scale = (1.0 + classes) * weight
-    missing_target = sums[1]
-    missing_weight = sums[0] + classes * missing_target
-    counting = search.min_leaf_rows > 1
-    left_weight = left_target = left_rows = 0
-    for position in range(n_occupied - 1):
-        code = occupied[position]
-        left_target += sums[index(2 * code + 1)]
-        left_weight += sums[index(2 * code)] + classes * sums[index(2 * code + 1)]
-        sums[index(2 * code)] = sums[index(2 * code + 1)] = 0
-        if counting:
-            left_rows += _take_tally(histogram, code)
-        for missing_right in range(1 + (missing_weight > 0 and position > 0)):
-            held = left_weight - missing_right * missing_weight
-            excess = left_target - missing_right * missing_target - mean * held
-            spread = float(held) * float(weight - held)
-            if excess * excess * scale > search.gain * spread:
-                gain = excess * excess * scale / spread
-                cut = (column, position, missing_right)
-                _offer(search, gain, cut, held, left_rows, histogram)
+    mean, tie = histogram.totals[1] / weight, _TIE * search.impurity / scale
+    best, best_cut = -np.inf, 0
+    left_weight = left_target = 0
+    for cut in range(cuts[1]):
+        at = index(2 * bins[cut])
+        left_target += sums[at + index(1)]
+        left_weight += sums[at] + (sums[at + index(1)] & -classes)
+        if cut >= cuts[0]:
+            excess = left_target - mean * left_weight
+            gain = excess * excess / (float(left_weight) * float(weight - left_weight))
+            best_cut = cut if gain > best + tie else best_cut
+            best = gain if gain > best else best
+    return best * scale, best_cut
 
 
 @inlined
 def _scan_classes(
-    search: Any, column: int, n_occupied: int, histogram: Histogram
-) -> None:
+    search: Any, bins: np.ndarray, cuts: tuple[int, int], histogram: Histogram
+) -> tuple[float, int]:
     """Scan for any number of classes, by Gini or entropy."""
-    sums, left, width = histogram.sums, histogram.left, search.width
-    has_missing = histogram.occupied[0] == MISSING
-    missing_weight = 0
+    left, width, criterion = histogram.left, search.width, search.criterion
     for slot in range(width):
-        left[slot] = sums[slot]
-        missing_weight += sums[slot]
-    left_weight, left_rows = missing_weight, 0
-    for position in range(n_occupied - 1):
-        code = histogram.occupied[position]
-        if code != MISSING:
-            for slot in range(width):
-                left[slot] += sums[index(code * width + slot)]
-                left_weight += sums[index(code * width + slot)]
-                sums[index(code * width + slot)] = 0
-        left_rows += _take_tally(histogram, code)
-        for missing_right in range(1 + (has_missing and position > 0)):
-            held = left_weight - missing_right * missing_weight
-            gain = search.impurity - _impurity_after(
-                search, held, missing_right, histogram
-            )
-            if gain > search.gain:
-                cut = (column, position, missing_right)
-                _offer(search, gain, cut, held, left_rows, histogram)
-
-
-@inlined
-def _impurity_after(
-    search: Any, left_weight: int, missing_right: int, histogram: Histogram
-) -> float:
-    left_terms = right_terms = 0.0
-    for slot in range(search.width):
-        left = histogram.left[slot] - missing_right * histogram.sums[slot]
-        left_terms += class_term(search.criterion, left)
-        right_terms += class_term(search.criterion, histogram.totals[slot] - left)
-    return class_impurity(search.criterion, left_weight, left_terms) + class_impurity(
-        search.criterion, search.weight - left_weight, right_terms
-    )
+        left[slot] = 0
+    best, best_cut, left_weight = -np.inf, 0, 0
+    for cut in range(cuts[1]):
+        sums = histogram.sums[bins[cut] * width :]
+        left_terms = right_terms = 0.0
+        for slot in range(width):
+            left[slot] += sums[slot]
+            left_weight += sums[slot]
+            left_terms += class_term(criterion, left[slot])
+            right_terms += class_term(criterion, histogram.totals[slot] - left[slot])
+        if cut >= cuts[0]:
+            gain = search.impurity - class_impurity(criterion, left_weight, left_terms)
+            gain -= class_impurity(criterion, search.weight - left_weight, right_terms)
+            best_cut = cut if gain > best + _TIE * search.impurity else best_cut
+            best = gain if gain > best else best
+    return best, best_cut
 
 
 @inlined
@@ -229,39 +259,3 @@ def class_impurity(criterion: int, weight: int, terms: float) -> float:
     if criterion == GINI:
         return weight - terms / weight
     return class_term(criterion, weight) - terms
-
-
-@inlined
-def _take_tally(histogram: Histogram, code: int) -> int:
-    tally = histogram.tallies[index(code)]
-    histogram.tallies[index(code)] = tally if code == MISSING else 0
-    return tally
-
-
-@inlined
-def _offer(
-    search: Any,
-    gain: float,
-    cut: tuple[int, int, int],
-    left_weight: int,
-    left_rows: int,
-    histogram: Histogram,
-) -> None:
-    """Keep a cut that beats the best so far, if both its leaves are large enough."""
-    column, position, missing_right = cut
-    right_weight = search.weight - left_weight
-    if min(left_weight, right_weight) < search.min_leaf_weight:
-        return
-    if search.min_leaf_rows > 1:
-        left_rows -= missing_right * histogram.tallies[MISSING]
-        if min(left_rows, search.n_rows - left_rows) < search.min_leaf_rows:
-            return
-    search.gain = gain + _TIE * search.impurity
-    search.column = column
-    search.low_code = histogram.occupied[index(position)]
-    search.high_code = histogram.occupied[index(position + 1)]
-    # With no missing value to learn from, one goes with the heavier side.
-    heavier_right = right_weight > left_weight * (1 + _TIE)
-    search.missing_right = (
-        missing_right if histogram.occupied[0] == MISSING else heavier_right
-    )

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._jit import kernel
-from .nodes import LEAF_FLAG, TreeArrays, Trees
-from .routing import add_leaf
+from .nodes import TreeArrays, Trees
+from .routing import add_entries, leaf_entries
 
 
 class NodeStatistics(NamedTuple):
@@ -46,10 +46,11 @@ def _merge_upwards(
     start = trees.node_starts[tree]
     for node in range(len(weights) - 1, -1, -1):  # Children come after their parent.
         left = np.int64(trees.splits[start + node].child)
-        if left >= LEAF_FLAG:
+        if left < 0:
             leaf = trees.leaves[start + node]
             weights[node], impurities[node] = max(leaf.weight, 1e-300), leaf.impurity
-            add_leaf(trees, tree, node, predictions[node])
+            first, size = leaf_entries(trees, tree, node)
+            add_entries(trees, first, size, predictions[node])
             continue
         weights[node] = weights[left] + weights[left + 1]
         share = weights[left] / weights[node]

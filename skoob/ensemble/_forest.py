@@ -29,8 +29,7 @@ class BaseForest(BaseResampling):
     def apply(self, X: Any) -> np.ndarray:
         """Return the leaf that each row ends in, with one column per tree."""
         table = self._read_rows(X)
-        rows = np.arange(table.n_rows)
-        leaves = [find_leaves(*part.routes(table), rows) for part in self._parts]
+        leaves = [find_leaves(part.routes(table)) for part in self._parts]
         return np.concatenate(leaves).T
 
     @property

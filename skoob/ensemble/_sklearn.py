@@ -23,10 +23,11 @@ from .._members.sklearn_trees import (
     node_order,
     select_members,
 )
+from .._members.votes import list_rows
 from .._oob import Pool, batch_size, pool_votes, replay
 from .._parallel import Progress, spans
 from .._random import member_seeds
-from .._tree.routing import find_leaves
+from .._tree.routing import route_each
 from ._warnings import too_few_members, warn_of_copies, warn_of_uncovered_rows
 
 _FORESTS = {
@@ -200,14 +201,16 @@ def _read_bags(part: Any, n_rows: int, start: int) -> Bags:
 
 def _trees_match(members: Any, bags: Bags, data: TrainingSet) -> bool:
     routes = members.routes(data.table)
+    all_rows, starts = list_rows(~bags.out_of_bag)
+    reached = routes and route_each(routes, all_rows, starts)["leaf"]
     for member, tree in enumerate(members.fitted):
-        rows = np.flatnonzero(bags.counts[member])
+        span = slice(starts[member], starts[member + 1])
+        rows = all_rows[span].astype(np.intp)
         if routes is None:
             X = as_array(data.table.take(rows))[:, members.columns[member]]
             leaves = tree.apply(X)
         else:
-            own = routes.trees.select(member, member + 1)
-            leaves = node_order(tree)[find_leaves(own, routes.values, rows)[0]]
+            leaves = node_order(tree)[reached[span]]
         if not _leaves_match(tree, leaves, rows, data):
             return False
     return True

@@ -18,7 +18,7 @@ class _Scores(Pool):
 
     def add(self, votes: Votes, data: TrainingSet) -> None:
         super().add(votes, data)
-        losses = point_losses(votes.values, data.y[votes.rows])
+        losses = point_losses(votes.dense(), data.y[votes.rows])
         scores = -losses if data.classes is None else 1.0 - losses
         np.add.at(self.moments[0], votes.rows, scores)
         np.add.at(self.moments[1], votes.rows, scores**2)
