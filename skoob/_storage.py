@@ -29,6 +29,12 @@ def stored(tag: str) -> Callable[[_Class], _Class]:
     return register
 
 
+def public(cls: _Class) -> _Class:
+    """Have saved models name this class `skoob.<Name>`, wherever it is defined."""
+    cls.__module__ = "skoob"
+    return cls
+
+
 def require(condition: Any, what: str) -> None:
     """Refuse a model whose arrays do not fit together."""
     if not condition:

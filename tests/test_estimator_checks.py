@@ -6,12 +6,11 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skoob
+from tests.checks import bagged_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ESTIMATORS = [
-    skoob.TreeClassifier(),
-    skoob.TreeRegressor(),
     skoob.ForestClassifier(10),
     skoob.ForestRegressor(10),
     skoob.BaggedClassifier(n_estimators=10),
@@ -29,16 +28,11 @@ ESTIMATORS = [
 ]
 
 
-def forced_by_sampling(estimator):
-    if isinstance(estimator, skoob.TreeClassifier | skoob.TreeRegressor):
-        return {}
-    reason = "a repeated row is drawn more often than a row of greater weight"
-    return {
-        "check_sample_weight_equivalence_on_dense_data": reason,
-        "check_sample_weight_equivalence_on_sparse_data": reason,
-    }
+@bagged_checks(ESTIMATORS)
+def test_ensembles_pass_the_checks(estimator, check):
+    check(estimator)
 
 
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=forced_by_sampling)
-def test_scikit_learn_checks(estimator, check):
+@parametrize_with_checks([skoob.TreeClassifier(), skoob.TreeRegressor()])
+def test_trees_pass_every_check(estimator, check):
     check(estimator)

@@ -41,7 +41,9 @@ class Votes(NamedTuple):
         """Return the votes as a matrix with one column per output."""
         positions = np.arange(len(self.rows), dtype=np.uint32)
         values = np.zeros((len(positions), self.n_outputs))
-        add_votes(self._replace(rows=positions), values, np.zeros(len(positions), np.int64))
+        add_votes(
+            self._replace(rows=positions), values, np.zeros(len(positions), np.int64)
+        )
         return values
 
 

@@ -9,7 +9,7 @@ from .._bags import Bags
 from .._base import Estimator, atomic
 from .._data import Schema
 from .._random import member_seeds, resolve_seed
-from .._storage import require
+from .._storage import public, require
 from .learner import (
     CLASSIFIER_RULES,
     CRITERIA,
@@ -92,6 +92,7 @@ class BaseTree(Estimator):
         return tags
 
 
+@public
 class TreeClassifier(ClassifierMixin, BaseTree):
     """A decision tree for classes, on numbers, strings, dates and missing values.
 
@@ -161,6 +162,7 @@ class TreeClassifier(ClassifierMixin, BaseTree):
         return self.classes_[winners]
 
 
+@public
 class TreeRegressor(RegressorMixin, BaseTree):
     """A regression tree, on numbers, strings, dates and missing values.
 

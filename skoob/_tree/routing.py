@@ -199,7 +199,9 @@ def tiles_for(
     cuts = np.column_stack([starts[:-1], starts[1:]])
     if len(pieces) > 1:
         bounds = np.array([0] + [stop for _, stop in pieces], dtype=rows.dtype)
-        cuts = np.array([low + rows[low:high].searchsorted(bounds) for low, high in cuts])
+        cuts = np.array(
+            [low + rows[low:high].searchsorted(bounds) for low, high in cuts]
+        )
     for number, piece in enumerate(pieces):
         yield make_tile(routes, *piece), cuts[:, number : number + 2].copy()
 

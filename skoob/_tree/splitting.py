@@ -181,7 +181,9 @@ def _list_marked(histogram: Histogram, regions: int, region_bits: int) -> int:
 
 
 @inlined
-def _allowed_cuts(search: Any, bins: np.ndarray, histogram: Histogram) -> tuple[int, int]:
+def _allowed_cuts(
+    search: Any, bins: np.ndarray, histogram: Histogram
+) -> tuple[int, int]:
     """Return the range of cuts that leave both sides large enough; cut c follows bin c."""
     n_weights = 1 if search.criterion == SQUARED_ERROR else search.width
     least_rows = search.min_leaf_rows if search.min_leaf_rows > 1 else 0
@@ -205,19 +207,20 @@ def _scan_two_sums(
     sums, weight = histogram.sums, search.weight
     classes = np.int64(search.criterion == GINI)
     scale = (1.0 + classes) * weight
-    mean, tie = histogram.totals[1] / weight, _TIE * search.impurity / scale
-    best, best_cut = -np.inf, 0
+    mean = histogram.totals[1] / weight
+    bar, best, best_cut = search.gain, -np.inf, 0
     left_weight = left_target = 0
     for cut in range(cuts[1]):
         at = index(2 * bins[cut])
         left_target += sums[at + index(1)]
         left_weight += sums[at] + (sums[at + index(1)] & -classes)
-        if cut >= cuts[0]:
-            excess = left_target - mean * left_weight
-            gain = excess * excess / (float(left_weight) * float(weight - left_weight))
-            best_cut = cut if gain > best + tie else best_cut
-            best = gain if gain > best else best
-    return best * scale, best_cut
+        excess = left_target - mean * left_weight
+        spread = float(left_weight) * float(weight - left_weight)
+        # Few cuts pass the best of all columns so far, so this is well predicted.
+        if excess * excess * scale > bar * spread and cut >= cuts[0]:
+            best, best_cut = excess * excess * scale / spread, cut
+            bar = best + _TIE * search.impurity
+    return best, best_cut
 
 
 @inlined

@@ -9,6 +9,7 @@ from .._bags import BagPlan
 from .._base import DefaultEstimatorMixin
 from .._data import TrainingSet
 from .._members import Learner
+from .._storage import public
 from .._tree.estimators import TreeClassifier, TreeRegressor
 from ._base import AveragingClassifierMixin, AveragingRegressorMixin, BaseResampling
 
@@ -39,6 +40,7 @@ class BaseBagged(DefaultEstimatorMixin, BaseResampling):
         return super()._make_learner(data, plan)
 
 
+@public
 class BaggedClassifier(AveragingClassifierMixin, BaseBagged):
     """Clones of any classifier or `Pipeline`, each fitted on the rows of one bag.
 
@@ -84,6 +86,7 @@ class BaggedClassifier(AveragingClassifierMixin, BaseBagged):
         return TreeClassifier()
 
 
+@public
 class BaggedRegressor(AveragingRegressorMixin, BaseBagged):
     """:class:`BaggedClassifier` for regression, without `stratify`."""
 

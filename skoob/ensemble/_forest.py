@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._arguments import Rules
+from .._storage import public
 from .._tree.estimators import TreeClassifier, TreeRegressor, importance_shares
 from .._tree.learner import CLASSIFIER_RULES, DEFAULT_MAX_BINS, REGRESSOR_RULES
 from .._tree.nodes import Trees
@@ -41,6 +42,7 @@ class BaseForest(BaseResampling):
         return importance_shares(self._trees(), self._parts[0].blank.criterion)
 
 
+@public
 class ForestClassifier(AveragingClassifierMixin, BaseForest):
     """A random forest for classes, with its out-of-bag score.
 
@@ -123,6 +125,7 @@ class ForestClassifier(AveragingClassifierMixin, BaseForest):
         self._keep_arguments(locals())
 
 
+@public
 class ForestRegressor(AveragingRegressorMixin, BaseForest):
     """A random forest for regression, with its out-of-bag score.
 

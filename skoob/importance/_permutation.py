@@ -11,6 +11,7 @@ from .._data import TrainingSet
 from .._members import Members
 from .._oob import Pool, point_losses, replay
 from .._parallel import Progress
+from .._storage import public
 from ..ensemble._wrapper import EnsembleWrapper
 
 
@@ -32,6 +33,7 @@ def _drops(members: Members, bags: Bags, data: TrainingSet) -> np.ndarray:
     return drops
 
 
+@public
 class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
     """Ranks and selects columns by the members' loss when each is shuffled."""
 

@@ -11,7 +11,7 @@ from .._data import TrainingSet
 from .._members import Votes
 from .._metrics import make_metric
 from .._oob import Pool, point_losses
-from .._storage import stored
+from .._storage import public, stored
 from ..ensemble._base import publish_pool
 from ..ensemble._sources import extend, trace
 from ..ensemble._wrapper import PredictingWrapper
@@ -33,6 +33,7 @@ class Curve(Pool):
             )
 
 
+@public
 class OOBTrackingForest(PredictingWrapper):
     """A bagged ensemble with its out-of-bag error for every member count."""
 

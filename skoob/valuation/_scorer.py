@@ -9,6 +9,7 @@ from .._base import atomic
 from .._data import TrainingSet
 from .._members import Votes
 from .._oob import Pool, point_losses
+from .._storage import public
 from ..ensemble._wrapper import PredictingWrapper
 
 
@@ -24,6 +25,7 @@ class _Scores(Pool):
         np.add.at(self.moments[1], votes.rows, scores**2)
 
 
+@public
 class DataOOBScorer(PredictingWrapper):
     """Values each training row by how well the members that never saw it predict it."""
 

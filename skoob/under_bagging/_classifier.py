@@ -8,10 +8,12 @@ from .._arguments import ESTIMATOR, FRACTION, NONE, Rules
 from .._bags import BagPlan, Resampling, sort_into_strata
 from .._base import DefaultEstimatorMixin
 from .._data import TrainingSet
+from .._storage import public
 from .._tree.estimators import TreeClassifier
-from ._base import AveragingClassifierMixin, BaseBagging
+from ..ensemble._base import AveragingClassifierMixin, BaseBagging
 
 
+@public
 class UnderBaggingClassifier(
     AveragingClassifierMixin, DefaultEstimatorMixin, BaseBagging
 ):

@@ -1,0 +1,1 @@
+"""Choosing arguments by their out-of-bag score."""

@@ -1,0 +1,1 @@
+"""Displays, which need the `plot` extra."""

@@ -1,0 +1,21 @@
+"""What all displays share."""
+
+from typing import Any
+
+
+def axes_or_new(ax: Any, **figure_options: Any) -> Any:
+    """Return `ax`, or the axes of a new figure."""
+    if ax is not None:
+        return ax
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError(
+            "Plots need matplotlib. Install it, or skoob with its `plot` extra."
+        ) from error
+    return plt.subplots(layout="constrained", **figure_options)[1]
+
+
+def literal(text: Any) -> str:
+    """Return a user's text so that matplotlib draws it as it is, not as a formula."""
+    return str(text).replace("$", r"\$")

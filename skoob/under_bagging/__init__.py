@@ -1,0 +1,1 @@
+"""Bagging for rare classes."""
