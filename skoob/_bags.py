@@ -21,8 +21,8 @@ class Bags(NamedTuple):
 
     def samples(self) -> list[np.ndarray]:
         """List each bag's rows, with repeats."""
-        rows = np.arange(self.counts.shape[1])
-        return [np.repeat(rows, counts) for counts in self.counts]
+        drawn = [np.flatnonzero(counts > 0) for counts in self.counts]
+        return [np.repeat(rows, self.counts[m, rows]) for m, rows in enumerate(drawn)]
 
 
 class BagPlan(Protocol):
@@ -138,7 +138,10 @@ def plan_resampling(
     available = np.bincount(stratum_of[stratum_of >= 0])
     unit = "rows" if data.groups is None else "groups"
     total = _bag_size(max_samples, int(available.sum()), unit)
-    strata = sort_into_strata(stratum_of, _share_out(total, available), replace)
+    sizes = _share_out(total, available)
+    if not replace and total < available.sum():  # Leave some of each stratum out.
+        sizes = np.minimum(sizes, np.maximum(available - 1, np.minimum(available, 1)))
+    strata = sort_into_strata(stratum_of, sizes, replace)
     return Resampling(
         seed, strata, data.groups, None if data.groups is None else drawable
     )
@@ -157,7 +160,8 @@ def _bag_size(max_samples: float | None, available: int, unit: str) -> int:
     if max_samples is None:
         return available
     if not isinstance(max_samples, Integral):
-        return max(1, round(max_samples * available))
+        most = available if max_samples == 1 else available - 1
+        return max(1, min(round(max_samples * available), most))
     if max_samples > available:
         raise ValueError(
             f"max_samples={max_samples} exceeds the {available} {unit} that can be "

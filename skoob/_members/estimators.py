@@ -182,9 +182,13 @@ def fit_clone(
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """Clone an estimator with every `random_state` in it set from one seed."""
     twin = clone(estimator)
-    names = [name for name in twin.get_params() if name.endswith("random_state")]
-    seeds = {name: (seed + step) % 2**31 for step, name in enumerate(sorted(names))}
-    return twin.set_params(**seeds)
+    changes: dict[str, Any] = {}
+    for name in sorted(twin.get_params()):
+        if name.endswith("random_state"):
+            changes[name] = (seed + len(changes)) % 2**31
+        elif name.endswith("oob_score"):  # Nothing reads a member's own figure.
+            changes[name] = False
+    return twin.set_params(**changes)
 
 
 def weight_keyword(estimator: Any) -> str | None:

@@ -56,9 +56,7 @@ class Grower:
         return grow_trees(data, self.binned, self.weights, self.limits, bags)
 
 
-def make_grower(
-    tree: Any, data: TrainingSet, n_jobs: int | None, balance: bool = False
-) -> Grower:
+def make_grower(tree: Any, data: TrainingSet, n_jobs: int | None) -> Grower:
     """Resolve the checked arguments of `tree`, and bin the table."""
     table = data.table
     class_weight = getattr(tree, "class_weight", None)
@@ -73,7 +71,7 @@ def make_grower(
         min_leaf_rows=_count_rows(tree.min_samples_leaf, data),
         min_leaf_fraction=float(tree.min_weight_fraction_leaf),
         min_decrease=float(tree.min_impurity_decrease),
-        balance_classes=balance or isinstance(class_weight, str),
+        balance_classes=isinstance(class_weight, str),
     )
     weights = data.row_weights
     if isinstance(class_weight, dict):

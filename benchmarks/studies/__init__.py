@@ -1,0 +1,1 @@
+"""Accuracy studies, each run as `python -m benchmarks.studies.NAME`."""

@@ -1,0 +1,134 @@
+"""How many rows of each class a bag takes, and which."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._bags import Bags, Resampling, Strata, plan_resampling, sort_into_strata
+from .._data import TrainingSet
+from .._random import member_seeds, substream
+from .._storage import stored
+
+
+@stored("under-sampling")
+@dataclass(frozen=True, eq=False)
+class UnderSampling:
+    """Draws from each class; with groups, from the rows of groups drawn first."""
+
+    seed: int
+    classes: Strata
+    by_group: Resampling | None
+    # By class: how often a drawn row is repeated, for members that take no weights.
+    repeats: np.ndarray
+    # By class: whether its rows are judged by a member's own trees, though in its bag.
+    judged_inside: np.ndarray
+
+    def draw(self, start: int, stop: int) -> Bags:
+        seeds = member_seeds(self.seed, start, stop)
+        if self.by_group is None:
+            counts = self.classes.draw(seeds)
+            out_of_bag = counts == 0
+        else:
+            counts, out_of_bag, _ = self.by_group.draw(start, stop)
+            for member in range(len(seeds)):
+                own_seed = substream(seeds[member : member + 1], purpose=3)
+                self._add_missing_classes(out_of_bag[member], int(own_seed[0]))
+                counts[member] = self._within(~out_of_bag[member]).draw(own_seed)[0]
+        for label in np.flatnonzero(self.repeats > 1):
+            counts[:, self._rows_of(label)] *= self.repeats[label]
+        for label in np.flatnonzero(self.judged_inside):
+            out_of_bag[:, self._rows_of(label)] = True
+        return Bags(counts, out_of_bag, seeds)
+
+    def _rows_of(self, label: int) -> np.ndarray:
+        return self.classes.units[slice(*self.classes.starts[label : label + 2])]
+
+    def _add_missing_classes(self, out_of_bag: np.ndarray, seed: int) -> None:
+        """Take in one more group for each class that the drawn groups lack."""
+        assert self.by_group is not None
+        groups = self.by_group.groups
+        assert groups is not None
+        for label in np.flatnonzero(self.classes.sizes):
+            rows = self._rows_of(label)
+            if out_of_bag[rows].all():
+                out_of_bag[groups == groups[rows[seed % len(rows)]]] = False
+
+    def _within(self, allowed: np.ndarray) -> Strata:
+        """Return the draw by class among the allowed rows."""
+        strata = self.classes
+        kept = allowed[strata.units]
+        starts = np.append(0, np.cumsum(kept))[strata.starts]
+        available, sizes = np.diff(starts), strata.sizes
+        if len(sizes) == 2 and sizes.all():  # Keep the ratio, however many came along.
+            sizes = np.maximum(sizes * (available / sizes).min(), 1).round()
+        sizes = np.minimum(sizes, available).astype(np.int64)
+        return Strata(strata.n_units, strata.units[kept], starts, sizes, strata.replace)
+
+
+def class_sizes(data: TrainingSet) -> np.ndarray:
+    """Count each class's rows of positive weight."""
+    y = data.y if data.weights is None else data.y[data.weights > 0]
+    return np.bincount(y, minlength=data.n_outputs)
+
+
+def bag_sizes(
+    data: TrainingSet, strategy: Any, fraction: float, has_sampler: bool
+) -> np.ndarray:
+    """Return how many rows of each class a bag takes."""
+    available = class_sizes(data)
+    present = available[available > 0]
+    named: dict[int, int] = {}
+    if strategy != "auto":
+        named = _resolve(strategy, data)
+        targets = np.array([named.get(c, size) for c, size in enumerate(available)])
+    elif has_sampler:
+        targets = available
+    else:
+        cap = present.min() if len(present) < 3 else int(np.median(present))
+        targets = np.minimum(available, cap)
+    sizes = np.maximum(np.floor(fraction * targets + 1e-9), available > 0).astype(int)
+    if not isinstance(strategy, str | Real):  # Counts that the user gave are exact.
+        sizes[list(named)] = list(named.values())
+    return sizes
+
+
+def _resolve(strategy: Any, data: TrainingSet) -> dict[int, int]:
+    """Return the counts, by class position, that imbalanced-learn reads in a strategy."""
+    from imblearn.utils import check_sampling_strategy  # Slow to import.
+
+    assert data.classes is not None
+    labels = data.labels[data.row_weights > 0]
+    counts = check_sampling_strategy(strategy, labels, "under-sampling")
+    for label, count in counts.items():
+        if count < 1 or count != int(count):
+            raise ValueError(
+                f"sampling_strategy asks for {count} rows of class {label!r}. Every bag "
+                "holds every class: ask for a whole number of at least 1."
+            )
+    return {int(np.searchsorted(data.classes, k)): int(n) for k, n in counts.items()}
+
+
+def plan_under_sampling(
+    data: TrainingSet,
+    seed: int,
+    sizes: np.ndarray,
+    *,
+    fraction: float,
+    replace: bool,
+    repeats: np.ndarray,
+    members_have_bags: bool,
+) -> UnderSampling:
+    """Plan bags of `sizes` rows by class, from `fraction` of the groups if any."""
+    labels = data.y if data.weights is None else np.where(data.weights > 0, data.y, -1)
+    classes = sort_into_strata(labels, sizes, replace)
+    by_group = None
+    if data.groups is not None:
+        by_group = plan_resampling(
+            data, seed, replace=False, max_samples=float(fraction), stratify=True
+        )
+    # Copies of a row, or its group, could sit in the inner bag that leaves it out.
+    usable = members_have_bags and not replace and by_group is None
+    whole = (sizes == np.diff(classes.starts)) & (repeats == 1)
+    return UnderSampling(seed, classes, by_group, repeats, whole & usable)

@@ -1,0 +1,134 @@
+"""Members that are whole ensembles, or that learn from a sampler's output."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from .._bags import Bags
+from .._data import Table, TrainingSet
+from .._data.table import is_dataframe
+from .._members import vote
+from .._members.estimators import EstimatorMembers, bag_weights, fit_clone, seeded_clone
+from .._members.votes import add_votes
+from .._storage import stored
+from ..ensemble._sources import is_ensemble, open_ensemble
+
+
+@stored("under-bagged members")
+@dataclass(frozen=True, eq=False)
+class MembersWithRows(EstimatorMembers):
+    """Members that remember their training rows, in the order of their `fit`."""
+
+    seen: list[np.ndarray] | None = None
+
+    def select(self, start: int, stop: int) -> "MembersWithRows":
+        assert self.seen is not None
+        return replace(self, fitted=self.fitted[start:stop], seen=self.seen[start:stop])
+
+    def predict(
+        self, member: int, X: Any, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """As for any member, but a row of its bag is left to its trees that lack it."""
+        assert self.seen is not None
+        predictions = super().predict(member, X)
+        fitted, seen = self.fitted[member], self.seen[member]
+        if rows is None or not is_ensemble(fitted):
+            return predictions
+        inside = np.flatnonzero(np.isin(rows, seen))
+        if len(inside):
+            positions = np.searchsorted(seen, rows[inside])
+            inner = _inner_votes(fitted, Table(X).take(inside), positions, len(seen))
+            predictions[inside] = self._align(fitted, inner)
+        return predictions
+
+
+def _inner_votes(fitted: Any, X: Any, positions: np.ndarray, n_seen: int) -> np.ndarray:
+    """Average, for these training rows of an ensemble, the members that lack each."""
+    ensemble = open_ensemble(fitted)
+    table = ensemble.read_rows(X)
+    sums = np.zeros((table.n_rows, len(fitted.classes_)))
+    counts = np.zeros(table.n_rows, dtype=np.int64)
+    shape_only = TrainingSet(
+        Table(np.empty((n_seen, 1))), np.empty(0), None, None, None
+    )
+    for members, draw_bags in ensemble.batches(shape_only, n_jobs=1):
+        bags = draw_bags()
+        bags = bags._replace(out_of_bag=bags.out_of_bag.take(positions, axis=1))
+        add_votes(vote(members, table, bags), sums, counts)
+    return sums / np.where(counts > 0, counts, np.nan)[:, None]
+
+
+def has_inner_bags(member: Any) -> bool:
+    """Test for an ensemble whose members each leave out some of its rows."""
+    size = getattr(member, "max_samples", None)
+    subsamples = size is not None and not (isinstance(size, float) and size == 1)
+    return is_ensemble(member) and (getattr(member, "bootstrap", True) or subsamples)
+
+
+@dataclass(frozen=True, eq=False)
+class UnderBagLearner:
+    """Fits a clone on each bag, after the sampler and with weights by class."""
+
+    estimator: Any
+    sampler: Any
+    class_weights: np.ndarray | None
+    remembers_rows: bool
+
+    @property
+    def compiled(self) -> bool:
+        return False
+
+    @property
+    def cells_per_row(self) -> int:
+        return 1
+
+    def fit(self, data: TrainingSet, bags: Bags) -> EstimatorMembers:
+        pairs = zip(bags.samples(), bags.seeds.tolist(), strict=True)
+        fitted, seen = zip(*(self._fit_one(data, *pair) for pair in pairs), strict=True)
+        if self.remembers_rows:
+            return MembersWithRows(list(fitted), data.classes, None, list(seen))
+        return EstimatorMembers(list(fitted), data.classes)
+
+    def _fit_one(
+        self, data: TrainingSet, rows: np.ndarray, seed: int
+    ) -> tuple[Any, np.ndarray]:
+        X, y = data.table.take(rows), data.labels[rows]
+        if self.sampler is not None:
+            X, y, rows = self._resample(data, X, rows, seed)
+        weights = bag_weights(data, rows)
+        if self.class_weights is not None:
+            weights = data.row_weights[rows] * self.class_weights[data.y[rows]]
+            weights /= weights.mean()
+        member = fit_clone(self.estimator, X, y, weights, seed, classify=True)
+        return member, rows.astype(np.uint32)
+
+    def _resample(
+        self, data: TrainingSet, X: Any, rows: np.ndarray, seed: int
+    ) -> tuple[Any, np.ndarray, np.ndarray]:
+        """Return the sampler's rows and labels, and the rows that they come from."""
+        sampler = seeded_clone(self.sampler, seed >> 32)
+        sampled, y = sampler.fit_resample(X, data.labels[rows])
+        if hasattr(sampler, "sample_indices_"):
+            rows = rows[sampler.sample_indices_]
+            return data.table.take(rows), data.labels[rows], rows
+        if bag_weights(data, rows) is not None:
+            raise ValueError(
+                f"{type(sampler).__name__} makes new rows, which have no sample_weight. "
+                "Fit without weights, or use a sampler that only selects rows."
+            )
+        if is_dataframe(X) and not is_dataframe(sampled):
+            library = nw.get_native_namespace(X)
+            sampled = nw.from_numpy(
+                sampled, list(X.columns), backend=library
+            ).to_native()
+        return sampled, np.asarray(y), rows
+
+    def join(self, parts: list[Any]) -> EstimatorMembers:
+        joined = replace(
+            parts[0], fitted=[one for part in parts for one in part.fitted]
+        )
+        if self.remembers_rows:
+            return replace(joined, seen=[rows for part in parts for rows in part.seen])
+        return joined
