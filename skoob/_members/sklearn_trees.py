@@ -73,6 +73,9 @@ def import_tree(
     leaves = nodes.view(LEAF)
     leaves["inverted_first"][at_leaves] = ~starts_of(sizes)[:-1]
     leaves["size"][at_leaves] = sizes
+    with np.errstate(over="ignore"):  # As in skoob's own trees; routing needs neither.
+        leaves["weight"][at_leaves] = source.weighted_n_node_samples[order[at_leaves]]
+        leaves["impurity"][at_leaves] = source.impurity[order[at_leaves]]
     return Trees(
         n_outputs,
         nodes,
@@ -85,6 +88,37 @@ def import_tree(
     )
 
 
+def build_tree(
+    blank: Any,
+    nodes: dict[str, np.ndarray],
+    values: np.ndarray,
+    depth: int,
+    n_columns: int,
+) -> Any:
+    """Make an unfitted tree a fitted one, from its nodes' fields and predictions."""
+    from sklearn.tree._tree import NODE_DTYPE, Tree
+
+    if set(NODE_DTYPE.names) != _NODE_FIELDS:
+        raise NotImplementedError(
+            "This scikit-learn stores its trees in a layout that skoob does not know. "
+            "Upgrade skoob, or export under scikit-learn 1.6 to 1.9."
+        )
+    n_nodes, n_outputs = values.shape
+    packed = np.zeros(n_nodes, dtype=NODE_DTYPE)
+    for field in _NODE_FIELDS:
+        packed[field] = nodes[field]
+    blank.tree_ = Tree(n_columns, np.array([n_outputs], dtype=np.intp), 1)
+    blank.tree_.__setstate__(
+        {
+            "max_depth": depth,
+            "node_count": n_nodes,
+            "nodes": packed,
+            "values": values.reshape(n_nodes, 1, n_outputs),
+        }
+    )
+    return blank
+
+
 def is_bagging(ensemble: Any) -> bool:
     return is_sklearn_class(ensemble, {"BaggingClassifier", "BaggingRegressor"})
 
@@ -95,7 +129,8 @@ def knows_all_bags(ensemble: Any) -> bool:
 
 
 def count_training_rows(ensemble: Any) -> int:
-    return int(ensemble._n_samples)
+    """Return 0 for a forest from `to_sklearn`, which has no bags."""
+    return int(getattr(ensemble, "_n_samples", 0))
 
 
 def select_members(ensemble: Any, start: int, stop: int) -> Any:

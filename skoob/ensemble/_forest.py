@@ -11,6 +11,7 @@ from .._tree.learner import CLASSIFIER_RULES, DEFAULT_MAX_BINS, REGRESSOR_RULES
 from .._tree.nodes import Trees
 from .._tree.routing import find_leaves
 from ._base import AveragingClassifierMixin, AveragingRegressorMixin, BaseResampling
+from ._export import export_forest
 
 
 class BaseForest(BaseResampling):
@@ -40,6 +41,21 @@ class BaseForest(BaseResampling):
         It favours columns with many values; `OOBPermutationImportance` does not.
         """
         return importance_shares(self._trees(), self._parts[0].blank.criterion)
+
+    def to_sklearn(self) -> Any:
+        """Return the same trees as a fitted scikit-learn random forest.
+
+        SHAP, `plot_tree` and ONNX converters accept the result. It predicts as this
+        forest does, except for a value so near a threshold that scikit-learn's cast
+        to float32 hides its side. It has no bags and no out-of-bag attributes.
+
+        Raises
+        ------
+        ValueError
+            If a column holds text, categories or dates, or needs more than float32.
+        """
+        self._require_fit()
+        return export_forest(self)
 
 
 @public
