@@ -9,7 +9,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
 
 from skoob.valuation import _label_noise
-from skoob.valuation._label_noise import find_label_issues, find_target_outliers
+from skoob.valuation._label_noise import find_label_issues
+from skoob.valuation._target_outliers import find_target_outliers
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

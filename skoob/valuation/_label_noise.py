@@ -1,12 +1,9 @@
 """Which labels are wrong, judged from out-of-bag predictions.
 
-Classification: for each class, the share of rows that carry its label is a
+For each class, the share of rows that carry its label is a
 sigmoid of the ensemble's margin for it. Without noise the sigmoid runs from 0
 to 1. Noise lifts its floor (rows flow in) and lowers its ceiling (rows flow
 out), so fitting both gives the flip rates, and Bayes' rule does the rest.
-
-Regression: a target is either the prediction plus a heavy-tailed error, or
-unrelated to the prediction.
 """
 
 from typing import NamedTuple
@@ -14,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import beta, expit, stdtrit
+from scipy.special import expit
 
-Floats = NDArray[np.float64]
+from ._issues import Floats, LabelIssues, no_issues, relative_weights, report
+
 Codes = NDArray[np.intp]
 
 _MARGIN_BINS = 32
@@ -36,22 +34,8 @@ _PAIR_PRIOR = 8.0
 _MAX_CONCENTRATION = 10.0
 # Maximising F1 alone would flag the least clean rows of a clean table.
 _MIN_FLAG_PROBA = 0.25
-
-_ROWS_PER_BAND, _MAX_BANDS = 100, 20
-_ERROR_QUANTILE, _ERROR_DEGREES = 0.8, 8.0
-
-
-class LabelIssues(NamedTuple):
-    """Per-row verdicts, and the estimated share of wrong labels.
-
-    A row without a prediction has a NaN `proba` and is not flagged.
-    `suggested` differs from the given label only in flagged rows.
-    """
-
-    proba: Floats
-    flags: NDArray[np.bool_]
-    suggested: np.ndarray
-    noise_rate: float
+# Standard errors by which votes must agree with the labels to be any guide.
+_MIN_AGREEMENT = 3.0
 
 
 class _Margins(NamedTuple):
@@ -88,11 +72,6 @@ def find_label_issues(
     proba : ndarray of shape (n_rows, n_classes)
         Pooled out-of-bag probabilities, NaN for a row never out of bag. Those
         of a class-balanced ensemble need no correction.
-
-        For trees, *leaf-mate votes* find more issues than ordinary ones. In
-        each tree for which a row is out of bag, count by class all the other
-        training rows in its leaf, in the bag or not, and divide by the square
-        root of their number. Sum over trees and scale each row to sum to 1.
     counts : ndarray of shape (n_rows,)
         The number of members behind each row of `proba`.
     y : ndarray of shape (n_rows,)
@@ -101,9 +80,9 @@ def find_label_issues(
         Each row's say in the noise model. Rows of weight zero are still judged.
     """
     covered = (counts > 0) & ~np.isnan(proba[:, 0])
-    w = _relative_weights(weights, covered)
+    w = relative_weights(weights, covered)
     if proba.shape[1] < 2 or not w.any():
-        return _no_issues(y, covered)
+        return no_issues(y, covered)
 
     labels = y[covered]
     margins, bins = _summarise(proba, counts, np.flatnonzero(covered), labels, w)
@@ -117,74 +96,22 @@ def find_label_issues(
     issue *= _rare_class_discount(issue, labels, w, proba.shape[1])[labels]
     flags = issue >= _best_f1_threshold(issue, w)
     rate = float(np.average(issue, weights=w))
-    return _report(y, covered, issue, flags, margins.rival, rate)
+    return report(y, covered, issue, flags, margins.rival, rate)
 
 
-def find_target_outliers(
-    prediction: Floats, y: Floats, weights: Floats | None = None
-) -> LabelIssues:
-    """Find regression targets that are outliers against their prediction.
+def predicts_labels(proba: Floats, y: Codes, weights: Floats) -> bool:
+    """Test whether rows get more votes for their label than shuffled labels would.
 
-    The noise rate is the share of rows that are flagged.
-
-    Parameters
-    ----------
-    prediction : ndarray of shape (n_rows,)
-        Pooled out-of-bag predictions, NaN for a row never out of bag. They are
-        the suggested targets of flagged rows.
-    y : ndarray of shape (n_rows,)
-        The given targets.
-    weights : ndarray of shape (n_rows,), optional
-        Each row's say in the noise rate. Rows of weight zero are still judged,
-        but take no part in setting the scale of an ordinary error.
+    If not, most labels look wrong, and there is no telling which ones are.
     """
-    y = np.asarray(y, dtype=np.float64)
-    covered = ~np.isnan(prediction)
-    w = _relative_weights(weights, covered)
-    target, predicted, used = y[covered], prediction[covered], w > 0
-    if used.sum() < 3 or np.ptp(target[used]) == 0:
-        return _no_issues(y, covered)
-
-    centre = np.median(target[used])
-    unit = np.abs(target[used] - centre).mean()
-    ordinary = _error_log_density(predicted / unit, (target - predicted) / unit, used)
-    # A Cauchy has the heavier tail, so a gross error always counts as unrelated.
-    unrelated = -np.log(np.pi) - np.log1p(((target - centre) / unit) ** 2)
-    issue = _mixture_proba(unrelated - ordinary, w)
-    flags = issue > 0.5
-    # The mixture's own rate runs high: its Cauchy absorbs ordinary rows as well.
-    rate = float(np.average(flags, weights=w))
-    return _report(y, covered, issue, flags, predicted, rate)
-
-
-def _relative_weights(weights: Floats | None, covered: NDArray[np.bool_]) -> Floats:
-    """Return the covered rows' weights, with mean 1 over the positive ones."""
-    if weights is None:
-        return np.ones(covered.sum())
-    w = weights[covered].astype(np.float64)
-    return w / w[w > 0].mean() if w.any() else w
-
-
-def _no_issues(y: np.ndarray, covered: NDArray[np.bool_]) -> LabelIssues:
-    rate = 0.0 if covered.any() else np.nan
-    flags = np.zeros(len(y), dtype=bool)
-    return LabelIssues(np.where(covered, 0.0, np.nan), flags, y.copy(), rate)
-
-
-def _report(
-    y: np.ndarray,
-    covered: NDArray[np.bool_],
-    issue: Floats,
-    flags: NDArray[np.bool_],
-    replacement: np.ndarray,
-    noise_rate: float,
-) -> LabelIssues:
-    """Spread the covered rows' verdicts over all rows."""
-    result = _no_issues(y, covered)
-    result.proba[covered] = issue
-    result.flags[covered] = flags
-    result.suggested[result.flags] = replacement[flags]
-    return result._replace(noise_rate=noise_rate)
+    rows = np.flatnonzero(~np.isnan(proba[:, 0]) & (weights > 0))
+    shares = np.bincount(y[rows], minlength=proba.shape[1]) / max(len(rows), 1)
+    centred = proba[rows]
+    centred -= centred.mean(axis=0)
+    expected = centred @ shares
+    agreement = (centred[np.arange(len(rows)), y[rows]] - expected).sum()
+    variance = np.einsum("rc,rc->c", centred, centred) @ shares - expected @ expected
+    return bool(agreement > _MIN_AGREEMENT * np.sqrt(max(variance, 1e-12)))
 
 
 def _summarise(
@@ -359,37 +286,3 @@ def _best_f1_threshold(issue: Floats, w: Floats) -> float:
             break
         threshold = half_f1
     return threshold
-
-
-def _error_log_density(
-    prediction: Floats, error: Floats, used: NDArray[np.bool_]
-) -> Floats:
-    """Score errors by a Student t with a local scale on each side."""
-    order = np.flatnonzero(used)[np.argsort(prediction[used], kind="stable")]
-    n_bands = min(max(len(order) // _ROWS_PER_BAND, 1), _MAX_BANDS)
-    bands = np.array_split(order, n_bands)
-    knots = [np.median(prediction[band]) for band in bands]
-    levels = [1 - _ERROR_QUANTILE, 0.5, _ERROR_QUANTILE]
-    quantiles = np.array([np.quantile(error[band], levels) for band in bands])
-    low, middle, high = (np.interp(prediction, knots, q) for q in quantiles.T)
-
-    # Where targets are tied or capped, the local scale collapses to nothing.
-    least = max(0.3 * np.quantile(np.abs(error[used]), 0.9), 0.01)
-    reach = stdtrit(_ERROR_DEGREES, _ERROR_QUANTILE)
-    below = np.maximum((middle - low) / reach, least)
-    above = np.maximum((high - middle) / reach, least)
-    z = (error - middle) / np.where(error < middle, below, above)
-    peak = 2 / (np.sqrt(_ERROR_DEGREES) * beta(0.5, _ERROR_DEGREES / 2))
-    decay = (_ERROR_DEGREES + 1) / 2 * np.log1p(z**2 / _ERROR_DEGREES)
-    return np.log(peak / (below + above)) - decay
-
-
-def _mixture_proba(log_ratio: Floats, w: Floats) -> Floats:
-    """Fit the outliers' share by EM, and return each row's chance of being one."""
-    ratio = np.exp(np.minimum(log_ratio, 100))
-    rate = 0.02
-    for _ in range(30):
-        issue = rate * ratio / (rate * ratio + 1 - rate)
-        # Imaginary rows, nearly all clean, steady the rate of a small table.
-        rate = ((w * issue).sum() + 0.1) / (w.sum() + 10)
-    return issue

@@ -1,39 +1,134 @@
 """Data-OOB: a row's value is its mean score from the members that never saw it."""
 
+import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._arguments import CALLABLE, NONE, Rule, Rules, check_argument, number, one_of
 from .._base import atomic
 from .._data import TrainingSet
+from .._frames import frame_library, make_frame
 from .._members import Votes
-from .._oob import Pool, point_losses
+from .._oob import Pool
 from .._storage import public
 from ..ensemble._wrapper import PredictingWrapper
+from ._issues import LabelIssues
+from ._label_noise import find_label_issues, predicts_labels
+from ._leaf_mates import add_leaf_mate_votes
+from ._point_scores import (
+    CLASS_SCORES,
+    NUMBER_SCORES,
+    PointScore,
+    add_scores,
+    mean_intervals,
+    read_point_score,
+)
+from ._ranks import class_strata, percentiles_within
+from ._row_index import load_index, save_index
+from ._target_outliers import find_target_outliers
+
+_LEVEL = Rule(
+    "a number above 0 and below 1",
+    lambda value: number(0, 1).accepts(value) and value not in (0, 1),
+)
 
 
 @dataclass(eq=False)
-class _Scores(Pool):
+class _ValuePool(Pool):
+    """Also sums each row's point scores, their squares and its leaf-mate votes."""
+
+    score: PointScore
     moments: np.ndarray
+    mate_votes: np.ndarray
 
     def add(self, votes: Votes, data: TrainingSet) -> None:
-        super().add(votes, data)
-        losses = point_losses(votes.dense(), data.y[votes.rows])
-        scores = -losses if data.classes is None else 1.0 - losses
-        np.add.at(self.moments[0], votes.rows, scores)
-        np.add.at(self.moments[1], votes.rows, scores**2)
+        super().add(votes, data)  # Also checks the shapes for the kernels below.
+        add_scores(self.score, votes, data, self.moments)
+        if data.classes is not None:
+            add_leaf_mate_votes(votes, data, self.mate_votes)
+
+    def mate_shares(self) -> np.ndarray:
+        totals = np.where(self.counts > 0, self.mate_votes.sum(axis=1), np.nan)
+        return self.mate_votes / totals[:, None]
 
 
 @public
 class DataOOBScorer(PredictingWrapper):
-    """Values each training row by how well the members that never saw it predict it."""
+    """Values each training row, and finds wrong labels, from one bagged fit.
+
+    A row's value is its mean score from the members that never saw it (Data-OOB; Kwon
+    and Zou, 2023). It predicts and scores as its ensemble does.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        A bagged ensemble, a fitted one in a `FrozenEstimator`, or any other estimator,
+        which is then bagged. None is `ForestClassifier(500)`; for regression pass
+        `ForestRegressor()`.
+    n_estimators : int, default=None
+        The number of members; None leaves the ensemble's own.
+    point_score : str, callable or None, default=None
+        How one member's prediction for one row is scored; larger is better. For
+        classes: "correctness" (the default), "probability" of the given label,
+        "neg_brier_score" (summed over classes) or "neg_log_loss". For regression:
+        "neg_squared_error" (the default) or "neg_absolute_error". A function of
+        `(y_true, y_pred)` gets arrays and returns one number per row; if its second
+        argument is named like `y_proba`, it gets a column per class. Label issues do
+        not depend on this choice.
+    n_jobs : int, default=None
+        The number of workers. It never changes a result.
+    random_state : int, RandomState or None, default=None
+        Seeds the ensemble; None leaves its own seed.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    values_ : ndarray of shape (n_samples,)
+        Each row's mean point score; NaN if it was never out of bag.
+    counts_ : ndarray of shape (n_samples,)
+        How many members judged each row.
+    variances_ : ndarray of shape (n_samples,)
+        The variance of their scores.
+    class_percentiles_ : ndarray of shape (n_samples,)
+        The value's rank within the row's class, or in regression among all rows,
+        from 0 to 100. Values follow class size; these do not.
+    issue_proba_ : ndarray of shape (n_samples,)
+        The probability that the label is wrong, or that the target is an outlier.
+    label_issues_ : ndarray of bool of shape (n_samples,)
+        The rows worth checking.
+    suggested_labels_ : ndarray of shape (n_samples,)
+        The given labels, with a likelier one in each flagged row.
+    noise_rate_ : float
+        The estimated share of wrong labels.
+    estimator_ : estimator
+        The fitted ensemble.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skoob import DataOOBScorer
+    >>> X, y = load_iris(return_X_y=True)
+    >>> y[7] = 2
+    >>> scorer = DataOOBScorer(random_state=0).fit(X, y)
+    >>> print(scorer.values_[7], scorer.label_issues_[7], scorer.suggested_labels_[7])
+    0.0 True 0
+    """
+
+    _rules: ClassVar[Rules] = {
+        **PredictingWrapper._rules,
+        "point_score": (NONE, one_of(*CLASS_SCORES, *NUMBER_SCORES), CALLABLE),
+    }
+    point_score: Any
 
     def __init__(
         self,
         estimator: Any = None,
         n_estimators: int | None = None,
         *,
+        point_score: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -44,11 +139,83 @@ class DataOOBScorer(PredictingWrapper):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
     ) -> Self:
-        """Fit the ensemble and value the rows."""
-        data = self._read(X, y, sample_weight, groups)
-        pool = _Scores.empty(data, moments=np.zeros((2, data.n_rows)))
+        """Fit the ensemble, value the rows and look for wrong labels.
+
+        Weights act on the members and on the noise model; a row of weight zero is
+        judged, but judges no other. With `groups`, no row is judged by its own group.
+        """
+        return self._fit(self._read(X, y, sample_weight, groups))
+
+    def _fit(self, data: TrainingSet) -> Self:
+        score = read_point_score(self.point_score, data)
+        pool = _ValuePool.empty(
+            data,
+            score=score,
+            moments=np.zeros((data.n_rows, 2)),
+            mate_votes=np.zeros((data.n_rows, data.n_outputs)),
+        )
         self._fit_ensemble(data, pool)
-        means, squares = pool.moments / np.where(pool.counts, pool.counts, np.nan)
-        self.values_, self.counts_ = means, pool.counts.copy()
-        self.variances_ = np.maximum(squares - means**2, 0)
+        self._publish_values(pool, data)
+        self._publish_issues(_find_issues(pool, data), data)
+        self._labels = data.labels
+        self._library = frame_library(data.table.raw)
+        self._index = save_index(data.table.raw)
         return self
+
+    def _publish_values(self, pool: _ValuePool, data: TrainingSet) -> None:
+        means, squares = pool.moments.T / np.where(pool.counts, pool.counts, np.nan)
+        self._bounds = np.array([pool.score.low, pool.score.high])
+        self.values_, self.counts_ = np.clip(means, *self._bounds), pool.counts.copy()
+        self.variances_ = np.maximum(squares - means**2, 0)
+        strata = class_strata(data.y, data.classes)
+        self.class_percentiles_ = percentiles_within(self.values_, strata)
+
+    def _publish_issues(self, issues: LabelIssues, data: TrainingSet) -> None:
+        self.issue_proba_, self.label_issues_, suggested, self.noise_rate_ = issues
+        classes = data.classes
+        self.suggested_labels_ = suggested if classes is None else classes[suggested]
+
+    def confidence_interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lower and upper ends of an interval around each value.
+
+        It says where the value would settle with endless members, not on other data.
+        It stays within the score's range, and has width even if all members agree.
+        """
+        self._require_fit()
+        check_argument("confidence_interval", "level", level, _LEVEL)
+        return mean_intervals(
+            self.values_, self.variances_, self.counts_, self._bounds, level
+        )
+
+    def to_frame(self, level: float = 0.95) -> Any:
+        """Return the results as a table with the rows, and row index, of `X`."""
+        low, high = self.confidence_interval(level)
+        columns = {
+            "label": self._labels,
+            "value": self.values_,
+            "low": low,
+            "high": high,
+            "count": self.counts_,
+            "variance": self.variances_,
+            "class_percentile": self.class_percentiles_,
+            "issue_proba": self.issue_proba_,
+            "label_issue": self.label_issues_,
+            "suggested_label": self.suggested_labels_,
+        }
+        return make_frame(self._library, columns, load_index(self._index))
+
+
+def _find_issues(pool: _ValuePool, data: TrainingSet) -> LabelIssues:
+    if data.classes is None:
+        return find_target_outliers(pool.means()[:, 0], data.y, data.weights)
+    shares = pool.mate_shares()
+    issues = find_label_issues(shares, pool.counts, data.y, data.weights)
+    if issues.flags.any() and not predicts_labels(shares, data.y, data.row_weights):
+        warnings.warn(
+            "The out-of-bag predictions are no better than chance, so they cannot "
+            "tell which labels are wrong, and no row is flagged. Use more rows, or "
+            "columns that predict the label.",
+            stacklevel=2,
+        )
+        return issues._replace(flags=np.zeros_like(issues.flags), suggested=data.y)
+    return issues

@@ -1,0 +1,100 @@
+"""Votes that also hear the other out-of-bag rows in a row's leaf.
+
+A fully grown tree gives each wrong label a leaf of its own, and repeats it. The
+out-of-bag rows that arrive there had no say in the splits, so they are fairer
+witnesses. If those outside the row's own group weigh `mates[c]` in class c, and the
+leaf predicts `share[c]`, the vote is `mates[c] + share[c] * (1 + mates[c])`, divided
+by the square root of its sum: crowded leaves count for more, but not in proportion.
+"""
+
+import math
+
+import numpy as np
+
+from .._data import TrainingSet
+from .._jit import index, inlined, kernel, read_only
+from .._members import Votes
+
+
+def add_leaf_mate_votes(votes: Votes, data: TrainingSet, sums: np.ndarray) -> None:
+    """Add the votes to `sums`. A member that is not a tree casts its ordinary one."""
+    if not len(votes.rows):
+        return
+    units = votes.rows
+    if data.groups is not None:
+        votes, units = _sort_by_group(votes, data.groups)
+    n_nodes = int(votes.arrivals["leaf"].max()) + 1
+    mates = np.zeros((n_nodes, votes.n_outputs + 1))  # The last column is the total.
+    labels = read_only(np.ascontiguousarray(data.y, dtype=np.int64))
+    _add_votes(votes, units, labels, read_only(data.row_weights), mates, sums)
+
+
+def _sort_by_group(votes: Votes, groups: np.ndarray) -> tuple[Votes, np.ndarray]:
+    """Put each member's votes for one group side by side, and list their groups."""
+    units = groups[votes.rows]
+    members = np.repeat(np.arange(votes.n_members), np.diff(votes.starts))
+    order = np.argsort(members * len(groups) + units, kind="stable")
+    votes = votes._replace(rows=votes.rows[order], arrivals=votes.arrivals.take(order))
+    return votes, units[order].astype(np.uint32)
+
+
+@inlined
+def _tally(
+    votes: Votes,
+    start: int,
+    stop: int,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    sign: float,
+    mates: np.ndarray,
+) -> None:
+    """Put these votes' rows into their leaves, or take them out."""
+    for position in range(start, stop):
+        row, leaf = votes.rows[index(position)], votes.arrivals[index(position)].leaf
+        # Node 0 is a root, or stands in for the leaf of a member that has none.
+        weight = sign * weights[row] * (leaf != 0)
+        mates[leaf, index(labels[row])] += weight
+        mates[leaf, index(votes.n_outputs)] += weight
+
+
+@inlined
+def _cast(votes: Votes, position: int, mates: np.ndarray, sums: np.ndarray) -> None:
+    row, arrival = votes.rows[index(position)], votes.arrivals[index(position)]
+    leaf, first = arrival.leaf, np.int64(arrival.first)
+    total = 1 + mates[leaf, index(votes.n_outputs)]
+    for entry in range(first, first + arrival.size):
+        output = votes.entry_outputs[index(entry)]
+        total += votes.entry_values[index(entry)] * mates[leaf, output]
+    scale = 1 / math.sqrt(total)
+    for label in range(votes.n_outputs):
+        sums[row, index(label)] += scale * mates[leaf, index(label)]
+    for entry in range(first, first + arrival.size):
+        output = votes.entry_outputs[index(entry)]
+        share = votes.entry_values[index(entry)]
+        sums[row, output] += scale * share * (1 + mates[leaf, output])
+
+
+@kernel
+def _add_votes(
+    votes: Votes,
+    units: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    mates: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for member in range(len(votes.starts) - 1):
+        start, end = votes.starts[member], votes.starts[member + 1]
+        _tally(votes, start, end, labels, weights, 1.0, mates)
+        while start < end:
+            stop = start + 1
+            while stop < end and units[index(stop)] == units[index(start)]:
+                stop += 1
+            _tally(votes, start, stop, labels, weights, -1.0, mates)
+            for position in range(start, stop):
+                _cast(votes, position, mates, sums)
+            _tally(votes, start, stop, labels, weights, 1.0, mates)
+            start = stop
+        for leaf in range(len(mates)):
+            for label in range(mates.shape[1]):
+                mates[leaf, label] = 0.0

@@ -1,0 +1,166 @@
+"""How good one member's prediction for one row is, and intervals for the mean."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._data import TrainingSet
+from .._jit import index, inlined, kernel, read_only
+from .._members import Votes
+
+_CORRECT, _PROBABILITY, _BRIER, _LOG, _SQUARED, _ABSOLUTE = range(6)
+_LEAST_PROBABILITY = 1e-15
+
+
+class PointScore(NamedTuple):
+    """A score's range, and its number in the kernel or the user's function."""
+
+    low: float
+    high: float
+    rule: int | Callable[..., Any]
+
+
+# The first of each is the default.
+CLASS_SCORES = {
+    "correctness": PointScore(0.0, 1.0, _CORRECT),
+    "probability": PointScore(0.0, 1.0, _PROBABILITY),
+    "neg_brier_score": PointScore(-2.0, 0.0, _BRIER),
+    "neg_log_loss": PointScore(-math.inf, 0.0, _LOG),
+}
+NUMBER_SCORES = {
+    "neg_squared_error": PointScore(-math.inf, 0.0, _SQUARED),
+    "neg_absolute_error": PointScore(-math.inf, 0.0, _ABSOLUTE),
+}
+
+
+def read_point_score(choice: Any, data: TrainingSet) -> PointScore:
+    """Resolve the `point_score` argument for this kind of target."""
+    if callable(choice):
+        return PointScore(-math.inf, math.inf, choice)
+    named = NUMBER_SCORES if data.classes is None else CLASS_SCORES
+    if choice is None:
+        return next(iter(named.values()))
+    if choice not in named:
+        task = "regression" if data.classes is None else "classification"
+        raise ValueError(
+            f"point_score={choice!r} does not apply to {task}. Use one of "
+            f"{list(named)}, or a function of (y_true, y_pred)."
+        )
+    return named[choice]
+
+
+def add_scores(
+    score: PointScore, votes: Votes, data: TrainingSet, moments: np.ndarray
+) -> None:
+    """Add each vote's score, and its square, to its row of `moments`."""
+    if isinstance(score.rule, int):
+        targets = read_only(np.ascontiguousarray(data.y, dtype=np.float64))
+        _add_named_scores(score.rule, votes, targets, moments)
+        return
+    for member in np.flatnonzero(np.diff(votes.starts)):
+        own = votes.select(member, member + 1)
+        scores = _call(score.rule, own.dense(), own.rows, data)
+        moments[own.rows] += np.column_stack([scores, scores**2])
+
+
+def _call(
+    function: Callable[..., Any],
+    outputs: np.ndarray,
+    rows: np.ndarray,
+    data: TrainingSet,
+) -> np.ndarray:
+    if data.classes is None:
+        outputs = outputs[:, 0]
+    elif not _wants_probabilities(function):
+        outputs = data.classes[outputs.argmax(axis=1)]
+    scores = np.asarray(function(data.labels[rows], outputs), dtype=np.float64)
+    if scores.shape != rows.shape:
+        raise ValueError(
+            f"point_score returned shape {scores.shape} for {len(rows)} rows. Return "
+            "one number per row, as `lambda y_true, y_pred: y_true == y_pred` does, "
+            "not their mean."
+        )
+    if not np.isfinite(scores).all():
+        raise ValueError(
+            "point_score returned NaN or infinity. Clip it: a single tree often "
+            "gives a class the probability 0."
+        )
+    return scores
+
+
+def _wants_probabilities(function: Callable[..., Any]) -> bool:
+    try:
+        second = "".join(list(inspect.signature(function).parameters)[1:2])
+    except ValueError:  # Compiled functions may have no signature.
+        return False
+    return "prob" in second or "score" in second
+
+
+@inlined
+def _score_class(rule: int, votes: Votes, first: int, size: int, label: float) -> float:
+    own = squares = top = 0.0
+    winner = 0
+    for entry in range(first, first + size):
+        output = np.int64(votes.entry_outputs[index(entry)])
+        share = votes.entry_values[index(entry)]
+        own += share * (output == label)
+        squares += share * share
+        # As in `argmax`, the first class wins a tie.
+        if share > top or (share == top and output < winner):
+            top, winner = share, output
+    if rule == _CORRECT:
+        return 1.0 * (winner == label)
+    if rule == _LOG:
+        return math.log(min(max(own, _LEAST_PROBABILITY), 1.0))
+    return own if rule == _PROBABILITY else 2 * own - squares - 1
+
+
+@kernel
+def _add_named_scores(
+    rule: int, votes: Votes, targets: np.ndarray, moments: np.ndarray
+) -> None:
+    for position in range(len(votes.rows)):
+        row, arrival = votes.rows[position], votes.arrivals[position]
+        first, size = np.int64(arrival.first), np.int64(arrival.size)
+        if rule < _SQUARED:
+            score = _score_class(rule, votes, first, size, targets[row])
+        else:
+            error = (votes.entry_values[index(first)] if size else 0.0) - targets[row]
+            score = -error * error if rule == _SQUARED else -abs(error)
+        moments[row, 0] += score
+        moments[row, 1] += score * score
+
+
+def mean_intervals(
+    means: np.ndarray,
+    variances: np.ndarray,
+    counts: np.ndarray,
+    bounds: np.ndarray,
+    level: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return normal intervals, after adding imaginary scores on each side of a mean.
+
+    For scores of 0 and 1 this is the interval of Agresti and Coull.
+    """
+    z = ndtri((1 + level) / 2)
+    reach = np.ptp(bounds)
+    if np.isinf(reach):
+        reach = _usual_spread(means, variances)
+    shifts = np.clip(means + np.array([[-reach], [reach]]), *bounds) - means
+    total = counts + z**2
+    shift = z**2 * shifts.mean(axis=0) / total
+    square = (counts * variances + z**2 * (shifts**2).mean(axis=0)) / total
+    half = z * np.sqrt((square - shift**2) / total)
+    low, high = np.minimum(shift - half, 0), np.maximum(shift + half, 0)
+    return np.clip(means + low, *bounds), np.clip(means + high, *bounds)
+
+
+def _usual_spread(means: np.ndarray, variances: np.ndarray) -> float:
+    """Return how far a member's score typically is from its row's mean."""
+    varied = variances > 1e-12 * means**2  # More than rounding.
+    sizes = np.sqrt(variances[varied]) if varied.any() else np.abs(means)
+    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0

@@ -1,0 +1,140 @@
+"""A sampler that drops the rows that hurt."""
+
+from typing import Any, ClassVar, Self
+
+# Tells scikit-learn's metadata routing that `fit_resample` is a method.
+import imblearn.base  # noqa: F401
+import numpy as np
+from sklearn.base import clone
+
+from .._arguments import NONE, Rules, check_arguments, instance, one_of
+from .._base import Estimator, atomic
+from .._data import Table, TrainingSet
+from .._storage import public
+from ..ensemble._base import adopt_input_tags
+from ._ranks import SHARE, class_strata, percentiles_within, removal_order
+from ._scorer import DataOOBScorer
+
+
+@public
+class DataOOBPruner(Estimator):
+    """Drops wrong labels, or the least valuable rows, from the training data.
+
+    It is a sampler for imbalanced-learn's `Pipeline`: it acts in `fit` only, so test
+    rows are never dropped. It keeps rows that have no value or a weight of zero, and
+    never empties a class.
+
+    Parameters
+    ----------
+    scorer : DataOOBScorer, default=None
+        A clone of it judges the rows. None is `DataOOBScorer()`; for regression pass
+        `DataOOBScorer(ForestRegressor())`.
+    remove : "issues" or float, default="issues"
+        "issues" drops the flagged rows, but at most the likelier half of any class.
+        A fraction drops that share of each class, from the lowest value up.
+    n_jobs : int, default=None
+        The number of workers; None leaves the scorer's own.
+    random_state : int, RandomState or None, default=None
+        Seeds the scorer; None leaves its own seed.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of shape (n_kept,)
+        The positions of the rows that are kept, ascending.
+    scorer_ : DataOOBScorer
+        The fitted scorer.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skoob import DataOOBPruner
+    >>> X, y = load_iris(return_X_y=True)
+    >>> y[7] = 2
+    >>> pruner = DataOOBPruner(random_state=0)
+    >>> X_kept, y_kept = pruner.fit_resample(X, y)
+    >>> 7 in pruner.sample_indices_
+    False
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__fit_resample: ClassVar = {"groups": True}
+    _rules: ClassVar[Rules] = {
+        "scorer": (NONE, instance("a DataOOBScorer", DataOOBScorer)),
+        "remove": (one_of("issues"), SHARE),
+    }
+
+    scorer: DataOOBScorer | None
+    remove: Any
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    def __init__(
+        self,
+        scorer: DataOOBScorer | None = None,
+        remove: str | float = "issues",
+        *,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def set_params(self, **params: Any) -> Self:
+        """Set arguments; a nested one creates the default `scorer` if need be."""
+        nested = any(name.startswith("scorer__") for name in params)
+        if nested and params.get("scorer", self.scorer) is None:
+            params["scorer"] = DataOOBScorer()
+        return super().set_params(**params)
+
+    @atomic
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
+        """Choose the rows to keep. Weights and groups go to the scorer."""
+        check_arguments(self, self._rules)
+        scorer = self._new_scorer()
+        data = scorer._read(X, y, sample_weight, groups)
+        self._adopt(data)
+        self.scorer_ = scorer._fit(data)
+        self.sample_indices_ = np.delete(np.arange(data.n_rows), self._choose(data))
+        return self
+
+    def fit_resample(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> tuple[Any, Any]:
+        """Return `X` and `y` without the pruned rows, in their own containers."""
+        kept = self.fit(X, y, sample_weight, groups).sample_indices_
+        return Table(X).take(kept), Table(y).take(kept)
+
+    def _new_scorer(self) -> DataOOBScorer:
+        scorer = DataOOBScorer() if self.scorer is None else clone(self.scorer)
+        overrides = {
+            "n_jobs": self.n_jobs,
+            "random_state": self.random_state,
+            "verbose": self.verbose or None,
+        }
+        given = {name: value for name, value in overrides.items() if value is not None}
+        return scorer.set_params(**given)
+
+    def _choose(self, data: TrainingSet) -> np.ndarray:
+        """Return the rows to drop."""
+        scorer, strata = self.scorer_, class_strata(data.y, data.classes)
+        counted = data.row_weights > 0
+        values = np.where(counted, scorer.values_, np.nan)
+        trust = np.where(counted, -scorer.issue_proba_, np.nan)
+        if self.remove != "issues":
+            order = removal_order(values, trust, strata, by_stratum=True)
+            return order[: round(self.remove * counted.sum())]
+        # A class that looks mostly wrong is more likely hard to predict.
+        ranks = np.argsort(np.lexsort((values, trust)))
+        places = percentiles_within(np.where(np.isnan(values), np.nan, ranks), strata)
+        return np.flatnonzero(scorer.label_issues_ & (places < 50))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        inner = DataOOBScorer() if self.scorer is None else self.scorer
+        return adopt_input_tags(tags, inner)
