@@ -1,45 +1,118 @@
 """A bagged ensemble that records its out-of-bag error after every member."""
 
-from dataclasses import dataclass
+import copy
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
-from .._arguments import SCORER, Rules
+from .._arguments import BOOLEAN, NONE, Rules, number
 from .._base import atomic
 from .._data import TrainingSet
-from .._members import Votes
-from .._metrics import make_metric
-from .._oob import Pool, point_losses
-from .._storage import public, stored
-from ..ensemble._base import publish_pool
-from ..ensemble._sources import extend, trace
+from .._data.fingerprint import describe_arguments
+from .._frames import frame_library, make_frame
+from .._metrics import Metric
+from .._storage import public
+from ..ensemble._base import Provenance, publish_pool
+from ..ensemble._sources import extend, open_ensemble, staged_means, trace
 from ..ensemble._wrapper import PredictingWrapper
+from ..model_selection._scoring import SCORERS, make_metrics
+from ._curve import Curve, History
+from ._summary import summarize
 
-
-@stored("curve")
-@dataclass(eq=False)
-class Curve(Pool):
-    errors: list[float]
-
-    def add(self, votes: Votes, data: TrainingSet) -> None:
-        for member in range(votes.n_members):
-            super().add(votes.select(member, member + 1), data)
-            covered = (self.counts > 0) & (data.row_weights > 0)
-            losses = point_losses(self.means()[covered], data.y[covered])
-            weights = data.row_weights[covered]
-            self.errors.append(
-                np.average(losses, weights=weights) if covered.any() else np.nan
-            )
+_ERROR_RATE_TOL = 0.002
+_SQUARED_ERROR_TOL = 0.007
 
 
 @public
 class OOBTrackingForest(PredictingWrapper):
-    """A bagged ensemble with its out-of-bag error for every member count."""
+    """A bagged ensemble with its out-of-bag error for every member count.
 
-    _rules: ClassVar[Rules] = {**PredictingWrapper._rules, "scoring": SCORER}
+    All of its out-of-bag and staged figures come from the members' plain mean, without
+    any calibration or threshold that the ensemble applies in `predict`.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        A bagged ensemble from skoob or scikit-learn, a fitted one in a
+        `FrozenEstimator`, or any other estimator, which is then bagged. None is
+        `ForestClassifier(n_estimators=500)`; for regression pass `ForestRegressor()`.
+    n_estimators : int, default=None
+        The number of members; with `early_stopping`, the most. None leaves the
+        ensemble's own, as it does for `n_jobs` and `random_state`.
+    scoring : str, callable, list of str, dict or None, default=None
+        The metrics of `oob_scores_`; the first gives `oob_score_`. None is accuracy,
+        or R² for regression.
+    warm_start : bool, default=False
+        Whether `fit` keeps the members and the curve, and adds to them. The data,
+        `scoring` and the arguments that shape members must be unchanged.
+    early_stopping : bool, default=False
+        Whether to stop once further members would lower the error on new rows by
+        less than `tol`.
+    tol : float, default=None
+        An error rate, by default 0.002; for regression a share of the mean squared
+        error, by default 0.007.
+    n_jobs : int, default=None
+        The number of workers. It never changes a result.
+    random_state : int, RandomState or None, default=None
+        Seeds the bags and the members.
+    verbose : int, default=0
+        Whether to show a progress bar with the running error.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted ensemble.
+    n_estimators_ : int
+        The number of members fitted.
+    stopped_early_ : bool
+        Whether `early_stopping` found the error settled.
+    oob_errors_ : ndarray of shape (n_estimators_,)
+        Entry t - 1 is the error rate, or mean squared error, of the first t members
+        together, over the rows that they cover.
+    oob_error_std_ : ndarray of shape (n_estimators_,)
+        How much each entry would move under another seed, as a standard deviation.
+        NaN below 8 members.
+    oob_coverage_ : ndarray of shape (n_estimators_,)
+        How many rows have been out of bag at each count.
+    oob_class_errors_ : ndarray of shape (n_estimators_, n_classes)
+        `oob_errors_` for each true class.
+    oob_scores_ : dict of ndarray
+        Each metric's curve by its name, and the member counts that they were taken at
+        under "n_estimators": all if `scoring` is None, else four per doubling.
+    oob_confusion_matrix_ : ndarray of shape (n_classes, n_classes)
+        Covered rows by true class (rows) and predicted class (columns), weighted.
+    oob_margins_ : ndarray of shape (n_samples,)
+        Each row's share of votes for its class, less that of the best other class.
+    oob_decision_function_, oob_prediction_, oob_counts_, oob_score_
+        As in :class:`ForestClassifier` and :class:`ForestRegressor`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from skoob import OOBTrackingForest
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = OOBTrackingForest(n_estimators=200, random_state=0).fit(X, y)
+    >>> model.oob_errors_.shape
+    (200,)
+    >>> bool(model.oob_errors_[-1] < model.oob_errors_[4])
+    True
+    """
+
+    _rules: ClassVar[Rules] = {
+        **PredictingWrapper._rules,
+        "scoring": SCORERS,
+        "early_stopping": (BOOLEAN,),
+        "tol": (NONE, number(0, 1)),
+    }
+
     scoring: Any
     warm_start: bool
+    early_stopping: bool
+    tol: float | None
+    _history: History
+    _provenance: Provenance | None
 
     def __init__(
         self,
@@ -48,6 +121,8 @@ class OOBTrackingForest(PredictingWrapper):
         *,
         scoring: Any = None,
         warm_start: bool = False,
+        early_stopping: bool = False,
+        tol: float | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -58,22 +133,131 @@ class OOBTrackingForest(PredictingWrapper):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
     ) -> Self:
-        """Grow the ensemble and its curve."""
+        """Grow the ensemble, and judge each row by the members that never saw it.
+
+        A row of weight zero is left out. With `groups`, a row is out of bag only if
+        its whole group is.
+        """
         data = self._read(X, y, sample_weight, groups)
-        metric = make_metric(self.scoring, data)
-        wanted = None if self._is_frozen() else self._new_ensemble()
-        provenance = None if wanted is None else trace(wanted, data)
-        if self.warm_start and self.__sklearn_is_fitted__() and wanted is not None:
-            ensemble = extend(self.estimator_, wanted)
-            if provenance is not None:
-                self._provenance.require_same(provenance)
-            curve = self._curve.copy()
-            ensemble.grow(data, curve)
-            self.estimator_ = ensemble.estimator
+        metrics = make_metrics(self.scoring, data)
+        if "n_estimators" in metrics:
+            raise ValueError("scoring cannot name a metric 'n_estimators'. Rename it.")
+        tracked = [] if self.scoring is None else list(metrics.values())
+        tol, provenance = self._tolerance(), self._trace(data)
+        if provenance and self.warm_start and self.__sklearn_is_fitted__():
+            curve = Curve.after(copy.deepcopy(self._history), tracked, tol)
+            self._resume(data, curve, provenance)
         else:
-            curve = Curve.empty(data, errors=[])
+            curve = Curve.after(History.empty(data), tracked, tol)
             self._fit_ensemble(data, curve)
-        self._curve, self._provenance = curve, provenance
-        publish_pool(self, curve, data, metric)
-        self.oob_errors_ = np.array(curve.errors)
+        self._history, self._provenance = curve.history(), provenance
+        self._library = frame_library(X)
+        self._publish(curve, data, metrics)
         return self
+
+    def _tolerance(self) -> float | None:
+        if not self.early_stopping:
+            return None
+        if self._is_frozen():
+            raise ValueError(
+                "early_stopping cannot shorten a frozen ensemble. Pass it unfrozen, or "
+                "set early_stopping=False."
+            )
+        default = _ERROR_RATE_TOL if self._classifies() else _SQUARED_ERROR_TOL
+        return default if self.tol is None else self.tol
+
+    def _trace(self, data: TrainingSet) -> Provenance | None:
+        """Digest what a warm start must find unchanged; None if there can be none."""
+        if self._is_frozen():
+            return None
+        # skoob's ensembles check X themselves, from the encoded table.
+        ensemble = trace(self._new_ensemble(), data) or Provenance({}, {})
+        scoring = describe_arguments(self, ())["scoring"]
+        if isinstance(self.scoring, dict):
+            scoring += str(list(self.scoring))  # Scores are kept in this order.
+        return Provenance(ensemble.data, {**ensemble.arguments, "scoring": scoring})
+
+    def _resume(self, data: TrainingSet, curve: Curve, now: Provenance) -> None:
+        if self._provenance is None:
+            raise ValueError(
+                "Cannot warm-start: the last fit read a frozen ensemble. Set "
+                "warm_start=False to start afresh."
+            )
+        ensemble = extend(self.estimator_, self._new_ensemble())
+        self._provenance.require_same(now)
+        # Other data must reach the ensemble, which says what changed.
+        if curve.sums.shape == (data.n_rows, data.n_outputs):
+            curve.consider_stopping(data)
+        ensemble.grow(data, curve)
+        self._adopt(data)
+        self.estimator_ = ensemble.estimator
+
+    def _publish(
+        self, curve: Curve, data: TrainingSet, metrics: dict[str, Metric]
+    ) -> None:
+        ledger = curve.ledger
+        publish_pool(self, curve, data, next(iter(metrics.values())))
+        self.n_estimators_, self.stopped_early_ = curve.n_members, curve.settled
+        self.oob_errors_ = ledger.errors(data)
+        self.oob_error_std_ = curve.error_spreads(data)
+        self.oob_coverage_ = ledger.covered()
+        if data.classes is None:
+            name, scores = "r2", ledger.r2_scores(data)
+            self._variance_explained: float | None = float(scores[-1])
+        else:
+            name, scores = "accuracy", 1 - self.oob_errors_
+            self._variance_explained = None
+            self.oob_class_errors_ = ledger.class_errors(data)
+            self.oob_confusion_matrix_ = ledger.confusion_matrix(data)
+            self.oob_margins_ = np.where(curve.counts > 0, ledger.margins, np.nan)
+        counts, curves = np.arange(1, curve.n_members + 1), {name: scores}
+        if self.scoring is not None:
+            counts, table = curve.score_table(data)
+            curves = dict(zip(metrics, table, strict=True))
+        self.oob_scores_ = {"n_estimators": counts, **curves}
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield the predictions of the first member, the first two, and so on."""
+        stages = self._stages(X)
+        if self._classifies():
+            return (self.classes_[means.argmax(axis=1)] for means in stages)
+        return (means[:, 0] for means in stages)
+
+    @available_if(lambda self: self._classifies())
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield the probabilities of the first member, the first two, and so on."""
+        return self._stages(X)
+
+    def _stages(self, X: Any) -> Iterator[np.ndarray]:
+        self._require_fit()
+        return staged_means(open_ensemble(self.estimator_), X)
+
+    def summary(self) -> str:
+        """Return a report to print: members, coverage, error and confusion matrix."""
+        self._require_fit()
+        return summarize(self, self._variance_explained)
+
+    def to_frame(self) -> Any:
+        """Return the error curves as a dataframe, with one row per member count."""
+        self._require_fit()
+        columns = {
+            "n_estimators": np.arange(1, self.n_estimators_ + 1),
+            "coverage": self.oob_coverage_,
+            "error": self.oob_errors_,
+            "std": self.oob_error_std_,
+        }
+        for position, label in enumerate(getattr(self, "classes_", ())):
+            columns[f"error_{label}"] = self.oob_class_errors_[:, position]
+        return make_frame(self._library, columns)
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted members."""
+        self._require_fit()
+        return self.estimator_.estimators_
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each member saw, with repeats; rebuilt at each access."""
+        self._require_fit()
+        return self.estimator_.estimators_samples_

@@ -1,0 +1,114 @@
+"""How much the best score owes to being the best, by resampling stored predictions.
+
+Each resample picks its own winner, which is then scored on the rows that the resample
+left out (bootstrap bias correction, Tsamardinos et al. 2018).
+"""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from .._bags import plan_resampling
+from .._data import TrainingSet
+from .._metrics import Metric, Predictions
+
+# Scores one candidate, up to a constant, with each row taken so many times.
+Rescorer = Callable[[np.ndarray], float]
+
+_ROW_BY_ROW = {"accuracy", "balanced_accuracy", "neg_mean_squared_error", "r2"}
+
+
+def make_rescorer(metric: Metric, predictions: Predictions) -> Rescorer:
+    """Keep what it takes to score these predictions again on any resample."""
+    weights = 1.0 * ~np.isnan(predictions.outputs[:, 0])
+    if predictions.weights is not None:
+        weights *= predictions.weights
+    if metric.name in _ROW_BY_ROW:
+        return _mean_rescorer(*_row_scores(metric, predictions, weights))
+    if _is_quick(metric, predictions.classes):
+        return _auc_rescorer(predictions, weights)
+    return _general_rescorer(metric, predictions, np.flatnonzero(weights))
+
+
+def estimate_optimism(
+    rescorers: dict[int, Rescorer],
+    best: int,
+    metric: Metric,
+    data: TrainingSet,
+    seed: int,
+) -> float:
+    """Return how far candidate `best` outscores the resamples' winners on unseen rows.
+
+    Comparing the two on the same rows cancels most of the resampling noise.
+    """
+    if len(rescorers) < 2:
+        return 0.0
+    positions = sorted(rescorers)
+    plan = plan_resampling(
+        data, seed, replace=True, max_samples=None, stratify=data.classes is not None
+    )
+    gaps = []
+    # A small resample may lack a class, or any covered row; it is then left out.
+    with warnings.catch_warnings(action="ignore"):
+        for resample in range(100 if _is_quick(metric, data.classes) else 30):
+            bags = plan.draw(resample, resample + 1)
+            drawn, rest = 1.0 * bags.counts[0], 1.0 * bags.out_of_bag[0]
+            scores = np.array([rescorers[position](drawn) for position in positions])
+            winner = positions[np.argmax(np.where(np.isnan(scores), -np.inf, scores))]
+            gaps.append(rescorers[best](rest) - rescorers[winner](rest))
+        return float(np.maximum(np.nanmean(gaps), 0))
+
+
+def _is_quick(metric: Metric, classes: np.ndarray | None) -> bool:
+    binary = classes is not None and len(classes) == 2
+    return metric.name in _ROW_BY_ROW or (metric.name == "roc_auc" and binary)
+
+
+def _row_scores(
+    metric: Metric, predictions: Predictions, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return scores and weights whose weighted mean is the metric, up to a constant."""
+    y, predicted = predictions.y, predictions.predicted()
+    if metric.name == "balanced_accuracy":
+        totals = np.bincount(y, weights)
+        weights = weights / np.where(totals > 0, totals, 1)[y]
+    if predictions.classes is not None:
+        return predicted == y, weights
+    scores = -np.square(np.nan_to_num(predicted - y))
+    if metric.name == "r2" and weights.any():
+        deviations = y - np.average(y, weights=weights)
+        scores /= np.average(deviations**2, weights=weights) or 1
+    return scores, weights
+
+
+def _mean_rescorer(scores: np.ndarray, weights: np.ndarray) -> Rescorer:
+    weighted = scores * weights
+    return lambda counts: (counts @ weighted) / (counts @ weights)
+
+
+def _auc_rescorer(predictions: Predictions, weights: np.ndarray) -> Rescorer:
+    """Sort once; a resample then only changes the weight at each rank."""
+    shares = np.nan_to_num(predictions.outputs[:, 1])
+    distinct, ranks = np.unique(shares, return_inverse=True)
+    cells, n_cells = predictions.y * len(distinct) + ranks, 2 * len(distinct)
+
+    def rescore(counts: np.ndarray) -> float:
+        others, positives = np.bincount(cells, counts * weights, n_cells).reshape(2, -1)
+        pairs = positives.sum() * others.sum()
+        return positives @ (others.cumsum() - others / 2) / pairs
+
+    return rescore
+
+
+def _general_rescorer(
+    metric: Metric, predictions: Predictions, covered: np.ndarray
+) -> Rescorer:
+    def rescore(counts: np.ndarray) -> float:
+        rows = np.repeat(covered, counts[covered].astype(np.intp))
+        try:
+            return metric(predictions.take(rows)) if len(rows) else np.nan
+        except ValueError:
+            return np.nan
+
+    return rescore

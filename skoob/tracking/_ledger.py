@@ -1,0 +1,197 @@
+"""Each row's running margin and loss, and the kernel that keeps them up to date."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._data import TrainingSet
+from .._jit import index, inlined, kernel
+from .._members import Votes
+from .._oob import Pool
+from .._storage import require, stored
+from .._tree.routing import add_entries
+
+N_FOLDS = 16
+
+
+class _Rows(NamedTuple):
+    """What the kernel reads and writes, with one entry per row."""
+
+    labels: np.ndarray  # all 0 for regression
+    targets: np.ndarray  # empty for classes
+    weights: np.ndarray
+    sums: np.ndarray
+    counts: np.ndarray
+    first_members: np.ndarray
+    rivals: np.ndarray
+    margins: np.ndarray
+    losses: np.ndarray
+
+
+@stored("ledger")
+@dataclass(eq=False)
+class Ledger:
+    """What the error curve and its spread are computed from.
+
+    A row's margin is its true class's share less that of its rival, the best other
+    class; for regression it is the residual. Member m's votes leave their surprise in
+    fold `m % N_FOLDS`: how far they are from the row's earlier votes, in the true
+    class's share or in the number predicted. (A margin would not do: it drifts up
+    while the rival is still a matter of luck.)
+    """
+
+    first_members: np.ndarray  # the first member to judge each row, or -1
+    rivals: np.ndarray
+    margins: np.ndarray
+    losses: np.ndarray
+    folds: np.ndarray  # in multiples of `unit`, so that float32 holds any target
+    unit: float
+    changes: np.ndarray  # what each member added to each class's weighted loss
+
+    @classmethod
+    def empty(cls, data: TrainingSet) -> Self:
+        n_rows = data.n_rows
+        return cls(
+            first_members=np.full(n_rows, -1, dtype=np.int32),
+            rivals=(class_positions(data) == 0).astype(np.uint16),
+            margins=np.zeros(n_rows),
+            losses=np.zeros(n_rows),
+            folds=np.zeros((N_FOLDS, n_rows), dtype=np.float32),
+            unit=float(np.ptp(data.y) or 1) if data.classes is None else 1.0,
+            changes=np.zeros((0, data.n_outputs)),
+        )
+
+    def add(self, votes: Votes, pool: Pool, data: TrainingSet) -> None:
+        """Add the next members' votes to the pool, and note what each changed."""
+        pool.require_fit(votes, data)
+        self._require_fit(pool, data)
+        rows = _Rows(
+            class_positions(data),
+            data.y if data.classes is None else np.empty(0),
+            data.row_weights,
+            pool.sums,
+            pool.counts,
+            self.first_members,
+            self.rivals,
+            self.margins,
+            self.losses,
+        )
+        changes = np.zeros((votes.n_members, data.n_outputs))
+        _add(votes, rows, pool.n_members, 1 / self.unit, self.folds, changes)
+        self.changes = np.concatenate([self.changes, changes])
+        pool.n_members += votes.n_members
+
+    def _require_fit(self, pool: Pool, data: TrainingSet) -> None:
+        by_row = self.first_members, self.rivals, self.margins, self.losses
+        require(
+            all(array.shape == (data.n_rows,) for array in by_row)
+            and self.folds.shape == (N_FOLDS, data.n_rows)
+            and self.changes.shape == (pool.n_members, pool.sums.shape[1])
+            and self.rivals.dtype == np.uint16
+            and self.rivals.max() < max(pool.sums.shape[1], 2),
+            "its error curve does not match its rows",
+        )
+
+    def covered(self, amounts: np.ndarray | None = None) -> np.ndarray:
+        """Count the rows judged at each member count, or add up their `amounts`."""
+        totals = np.bincount(self.first_members + 1, amounts, len(self.changes) + 1)
+        return totals[1:].cumsum()
+
+    def errors(self, data: TrainingSet) -> np.ndarray:
+        """Return the error at each member count."""
+        losses = self.changes.sum(axis=1).cumsum()
+        return _mean_losses(losses, self.covered(data.row_weights))
+
+    def class_errors(self, data: TrainingSet) -> np.ndarray:
+        """Return the error at each member count, with one column per class."""
+        n_members, n_classes = self.changes.shape
+        cells = (self.first_members.astype(np.intp) + 1) * n_classes + data.y
+        weights = np.bincount(cells, data.row_weights, (n_members + 1) * n_classes)
+        covered = weights.reshape(-1, n_classes)[1:].cumsum(axis=0)
+        return _mean_losses(self.changes.cumsum(axis=0), covered)
+
+    def r2_scores(self, data: TrainingSet) -> np.ndarray:
+        """Return R² at each member count; NaN while the judged targets are equal."""
+        weights = data.row_weights
+        centred = data.y - np.average(data.y, weights=weights)
+        covered = self.covered(weights)
+        covered[covered == 0] = np.nan
+        squares = self.covered(weights * centred**2) / covered
+        variances = squares - (self.covered(weights * centred) / covered) ** 2
+        variances[variances <= 1e-12 * squares] = np.nan
+        return 1 - self.errors(data) / variances
+
+    def confusion_matrix(self, data: TrainingSet) -> np.ndarray:
+        """Count the judged rows by true and predicted class, with their weights."""
+        n_classes, judged = data.n_outputs, self.first_members >= 0
+        cells = data.y * n_classes + np.where(self.losses, self.rivals, data.y)
+        weights = None if data.weights is None else data.weights[judged]
+        return np.bincount(cells[judged], weights, n_classes**2).reshape(n_classes, -1)
+
+
+def class_positions(data: TrainingSet) -> np.ndarray:
+    """Return each row's class; a regression has one."""
+    if data.classes is None:
+        return np.zeros(data.n_rows, dtype=np.intp)
+    return data.y.astype(np.intp, copy=False)
+
+
+def _mean_losses(losses: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    # Rounding can leave a running total just below zero.
+    return np.maximum(losses, 0) / np.where(weights > 0, weights, np.nan)
+
+
+@kernel
+def _add(
+    votes: Votes,
+    rows: _Rows,
+    first_member: int,
+    per_unit: float,
+    folds: np.ndarray,
+    changes: np.ndarray,
+) -> None:
+    for member in range(len(changes)):
+        fold, change = folds[(first_member + member) % N_FOLDS], changes[member]
+        for position in range(votes.starts[member], votes.starts[member + 1]):
+            row, arrival = votes.rows[index(position)], votes.arrivals[index(position)]
+            label, count = index(rows.labels[row]), rows.counts[row] + 1
+            before = rows.sums[row, label]
+            rows.counts[row] = count
+            if len(rows.targets):
+                add_entries(votes, arrival.first, arrival.size, rows.sums[row])
+                margin = rows.sums[row, 0] / count - rows.targets[row]
+                loss = margin * margin
+            else:
+                margin, loss = _add_shares(votes, arrival, rows, row, count)
+            if count == 1:
+                rows.first_members[row] = first_member + member
+            else:
+                surprise = rows.sums[row, label] - before - before / (count - 1)
+                fold[row] += surprise * per_unit
+            change[label] += rows.weights[row] * (loss - rows.losses[row])
+            rows.margins[row], rows.losses[row] = margin, loss
+
+
+@inlined
+def _add_shares(
+    votes: Votes, arrival: np.record, rows: _Rows, row: int, count: int
+) -> tuple[float, float]:
+    """Add a vote for classes to a row; return its margin, and 1 if it is now wrong.
+
+    Sums only grow, so only a class that the vote names can become the rival. Ties go
+    to the first class, as in `argmax`. Outcomes are unpredictable: no branches.
+    """
+    sums, label = rows.sums[row], index(rows.labels[row])
+    rival, entry, size = index(rows.rivals[row]), index(arrival.first), arrival.size
+    while size:
+        named = index(votes.entry_outputs[entry])
+        best, total = sums[rival], sums[named] + votes.entry_values[entry]
+        sums[named] = total
+        leads = (total > best) | ((total == best) & (named < rival))
+        rival = named if leads & (named != label) else rival
+        entry += index(1)
+        size -= 1
+    rows.rivals[row] = rival
+    margin = sums[label] / count - sums[rival] / count
+    return margin, np.float64((margin < 0) | ((margin == 0) & (rival < label)))
