@@ -1,18 +1,22 @@
 """Runs tasks through joblib and yields their results in order, with a progress bar."""
 
+import contextlib
 import itertools
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from joblib import effective_n_jobs
+import joblib
 from joblib.parallel import get_active_backend
+from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
 _Result = TypeVar("_Result")
 
 # Threads can outrun the one caller that reduces their results.
 _MAX_WAITING_BYTES = 2**28
+_SECONDS_PER_STATUS = 0.2
 
 
 def run_in_order(
@@ -39,22 +43,90 @@ def run_in_order(
     if n_workers == 1:
         yield from (function(*task) for task in _until(stop, tasks))
         return
-    per_round = len(tasks)
-    if getattr(get_active_backend(**hints)[0], "uses_threads", False):
-        per_round = max(4 * n_workers, _MAX_WAITING_BYTES // result_bytes)
-    with Parallel(
-        min(n_workers, len(tasks)), return_as="generator", **hints
+    backend = get_active_backend(**hints)[0]
+    if getattr(backend, "uses_threads", False):
+        if _on_cluster():  # This machine has fewer cores than `n_workers` counts.
+            n_workers = min(n_workers, joblib.cpu_count())
+        per_round = max(4 * n_workers, _MAX_WAITING_BYTES // max(result_bytes, 1))
+        runner, calls = joblib.Parallel, _thread_calls(function, tasks)
+    else:
+        per_round = len(tasks)
+        runner, calls = Parallel, _process_calls(function, tasks)
+    abandoned = False
+
+    def halted() -> bool:
+        return abandoned or stop()
+
+    # Copy on write: read-only arrays would have each worker compile its kernels again.
+    with runner(
+        min(n_workers, len(tasks)), return_as="generator", mmap_mode="c", **hints
     ) as parallel:
-        for first in range(0, len(tasks), per_round):
-            pending = _until(stop, tasks[first : first + per_round])
-            results = parallel(delayed(function)(*task) for task in pending)
-            # Drained even after a stop: joblib warns about abandoned tasks.
-            yield from (result for result in results if not stop())
+        for _ in range(0, len(tasks), per_round):
+            results = parallel(_until(halted, itertools.islice(calls, per_round)))
+            # Drained even if unwanted: joblib warns about tasks that are left behind.
+            try:
+                for result in results:
+                    if not stop():
+                        yield result
+            except GeneratorExit:
+                abandoned = True
+                with contextlib.suppress(Exception):
+                    list(results)
+                raise
+
+
+def _thread_calls(function: Callable[..., Any], tasks: Sequence[Any]) -> Iterator[Any]:
+    # Not scikit-learn's `delayed`: it swaps the warning filters, which threads share.
+    config = get_config()
+
+    def call(*task: Any) -> Any:
+        with config_context(**config):
+            return function(*task)
+
+    return (joblib.delayed(call)(*task) for task in tasks)
+
+
+class _Parcel:
+    """Arguments, by position, that travel to a worker as one object."""
+
+    def __init__(self, contents: dict[int, Any]) -> None:
+        self.contents = contents
+
+    def __sizeof__(self) -> int:
+        # joblib's Dask back end sends an argument once per worker if it looks large.
+        return 2048
+
+
+def _process_calls(function: Callable[..., Any], tasks: Sequence[Any]) -> Iterator[Any]:
+    calls = [dict(enumerate((function, *task))) for task in tasks]
+    common = {
+        position: value
+        for position, value in calls[0].items()
+        if all(position in call and call[position] is value for call in calls)
+    }
+    parcel = _Parcel(common)
+    for call in calls:
+        own = {position: call[position] for position in call.keys() - common.keys()}
+        yield delayed(_call_parcels)(parcel, _Parcel(own))
+
+
+def _call_parcels(common: _Parcel, own: _Parcel) -> Any:
+    contents = {**common.contents, **own.contents}
+    function, *task = (contents[position] for position in range(len(contents)))
+    if not _on_cluster():
+        return function(*task)
+    # A member that is itself an ensemble would send its bag round the cluster again.
+    with joblib.parallel_config(backend="sequential"):
+        return function(*task)
+
+
+def _on_cluster() -> bool:
+    return hasattr(get_active_backend()[0], "client")
 
 
 def count_workers(n_jobs: int | None) -> int:
     """Return how many workers `run_in_order` would use."""
-    n_workers = effective_n_jobs(n_jobs)
+    n_workers = joblib.effective_n_jobs(n_jobs)
     backend = get_active_backend()[0]
     if backend.nesting_level and getattr(backend, "uses_threads", False):
         # Inside another parallel loop. joblib tells a process its share of the cores.
@@ -75,21 +147,32 @@ class Progress:
     """A bar for the terminal or a notebook, which costs nothing unless verbose."""
 
     def __init__(self, verbose: int, title: str, total: int, unit: str = "member"):
-        self._bar = None
+        self._bar: Any = None
+        self._status: Callable[[], str] | None = None
+        self._status_due = 0.0
         if verbose:
             from tqdm.auto import tqdm
 
             self._bar = tqdm(desc=title, total=total, unit=unit)
 
     def advance(self, steps: int = 1, status: Callable[[], str] | None = None) -> None:
+        """Count finished steps. `status` may be slow, so it is seldom called."""
         if self._bar is not None:
-            if status is not None:
-                self._bar.set_postfix_str(status(), refresh=False)
+            self._status = status or self._status
+            if time.monotonic() >= self._status_due:
+                self._show_status()
             self._bar.update(steps)
+
+    def _show_status(self) -> None:
+        if self._status is not None:
+            self._bar.set_postfix_str(self._status(), refresh=False)
+            self._status_due = time.monotonic() + _SECONDS_PER_STATUS
 
     def __enter__(self) -> "Progress":
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, failure: type | None, *details: object) -> None:
         if self._bar is not None:
+            if failure is None:
+                self._show_status()
             self._bar.close()

@@ -79,7 +79,10 @@ def _rebuild(value: Any) -> Any:
     require(set(value) == names, f"its part {tag!r} has the wrong fields")
     part = _CLASSES[tag](**value)
     if hasattr(part, "check"):
-        part.check()
+        try:
+            part.check()
+        except (AttributeError, IndexError, TypeError):
+            require(False, f"its part {tag!r} holds the wrong kind of value")
     return part
 
 
