@@ -24,6 +24,9 @@ class DataOOBPruner(Estimator):
     rows are never dropped. It keeps rows that have no value or a weight of zero, and
     never empties a class.
 
+    That pipeline hands `groups` or `sample_weight` to a sampler only if metadata
+    routing is enabled. Otherwise it drops `step__groups` without a word.
+
     Parameters
     ----------
     scorer : DataOOBScorer, default=None
