@@ -13,6 +13,7 @@ NUMBERS, DATES, DURATIONS = "numbers", "dates", "durations"
 LEVELS, EMPTY = "text or categories", "no values"
 
 _NUMERAL = re.compile(r"\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_NUMBER_NAME = re.compile(r"True|False|-?(0|[1-9]\d*)(\.\d*[1-9])?")
 _MANY_NUMERALS, _FEW_PLACEHOLDERS = 20, 3
 
 
@@ -27,8 +28,7 @@ class Column(NamedTuple):
 def read_column(column: Any, name: str) -> Column:
     """Read a NumPy, pandas or polars column; `name` is for messages."""
     if _is_categorical(column):
-        codes, distinct = factorize(column)
-        return _level_column(codes, [_level_name(value) for value in distinct])
+        return read_levels(column)
     column = _unwrap(column)
     if isinstance(column, np.ndarray) and column.dtype.kind not in "OUST":
         return _typed_column(column, name)
@@ -46,6 +46,17 @@ def read_column(column: Any, name: str) -> Column:
         return _level_column(codes, [_level_name(value) for value in distinct])
     floats = np.array([_to_float(value) for value in distinct], dtype=np.float64)
     return Column(kind, floats[codes])
+
+
+def read_levels(column: Any) -> Column:
+    """Read a column as categories, whatever its type."""
+    codes, distinct = factorize(column)
+    return _level_column(codes, [_level_name(value) for value in distinct])
+
+
+def spell_numbers(levels: list[str | None]) -> bool:
+    """Test whether `read_levels` could have made all these names from numbers."""
+    return all(level is None or _NUMBER_NAME.fullmatch(level) for level in levels)
 
 
 def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:
@@ -105,13 +116,16 @@ def _unwrap(column: Any) -> Any:
         if dtype.is_numeric() or dtype.to_python() is bool:
             return column.cast(float).to_numpy()
         return column.to_numpy() if dtype.is_temporal() else column
+    if isinstance(column, np.ndarray) and column.dtype.kind == "O":
+        plain = set(map(type, column)) <= {float, int, bool}
+        return column.astype(np.float64) if plain else column
     if is_pandas_series(column):
         if column.dtype.name.startswith("period"):
             column = column.dt.to_timestamp()
         kind = column.dtype.kind
         if kind in "biuf":
             return column.to_numpy(dtype=np.float64, na_value=np.nan)
-        if kind in "mM":
+        if kind in "mM" and not column.dtype.name.startswith(("date32", "date64")):
             return column.to_numpy(f"{kind}8[us]", na_value=np.array("NaT", kind)[()])
     return column
 

@@ -4,14 +4,15 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from scipy import sparse
 
 from .._jit import kernel, read_only
 from .._random import scramble
-from .table import Table, is_dataframe
+from .table import Table, is_dataframe, list_columns
 from .training_set import TrainingSet
+
+_SALT = np.uint64(0xD1342543DE82EF95)
 
 
 def fingerprint(data: TrainingSet, *, encoded: bool) -> dict[str, str]:
@@ -48,6 +49,8 @@ def row_hashes(table: Table) -> np.ndarray:
     """Return a 64-bit hash of each encoded row, the same from any container."""
 
     def compute() -> np.ndarray:
+        if sparse.issparse(table.raw):
+            return _hash_sparse_rows(table.raw)
         values = table.values
         hashes = np.zeros(table.n_rows, dtype=np.uint64)
         by_row = values.flags.c_contiguous
@@ -55,6 +58,18 @@ def row_hashes(table: Table) -> np.ndarray:
         return hashes
 
     return table.derive("row hashes", compute)
+
+
+def _hash_sparse_rows(X: Any) -> np.ndarray:
+    """Hash as `_hash_rows` does, without the dense table, which may not fit."""
+    X = X.tocsr(copy=True)
+    X.sum_duplicates()
+    salts = np.arange(1, X.shape[1] + 1, dtype=np.uint64) * _SALT
+    cells = np.where(np.isnan(X.data), np.inf, X.data.astype(np.float64) + 0.0)
+    stored = salts[X.indices]
+    changes = scramble(cells.view(np.uint64) + stored) - scramble(stored)
+    running = np.append(np.uint64(0), np.cumsum(changes))
+    return np.diff(running[X.indptr]) + scramble(salts).sum()
 
 
 @kernel
@@ -65,7 +80,7 @@ def _hash_rows(cells: np.ndarray, by_row: bool, hashes: np.ndarray) -> None:
             value = cells[outer, inner]
             # NaN has many bit patterns and 0 has two; no cell is infinite.
             canonical = np.float64(np.inf if value != value else value + 0.0)
-            salt = np.uint64(column + 1) * np.uint64(0xD1342543DE82EF95)
+            salt = np.uint64(column + 1) * _SALT
             hashes[row] += scramble(canonical.view(np.uint64) + salt)
 
 
@@ -74,8 +89,10 @@ def _raw_parts(X: Any) -> list[Any]:
         X = X.tocsr().sorted_indices()
         return [X.shape, X.indptr.astype(np.int64), X.indices.astype(np.int64), X.data]
     if is_dataframe(X):
-        return [column.to_numpy() for column in nw.from_native(X).iter_columns()]
-    return [np.asarray(X) if hasattr(X, "shape") else X]
+        return [column.to_numpy() for column in list_columns(X)]
+    if hasattr(X, "shape"):
+        return [np.asarray(X)]
+    return list(X)  # Row by row: the text of a long array leaves most of it out.
 
 
 def _digest(*parts: Any) -> str:

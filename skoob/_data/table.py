@@ -15,7 +15,16 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from .._storage import require, stored
-from .columns import EMPTY, LEVELS, NUMBERS, Column, read_column, refuse_numbers_as_text
+from .columns import (
+    EMPTY,
+    LEVELS,
+    NUMBERS,
+    Column,
+    read_column,
+    read_levels,
+    refuse_numbers_as_text,
+    spell_numbers,
+)
 
 MAX_ROWS = 2**30
 MAX_SPARSE_CELLS = 10**9
@@ -264,6 +273,10 @@ def _apply_schema(
     levels = dict(zip(schema.positions, schema.levels, strict=True))
     for position, column in special.items():
         expected = kinds.get(position, NUMBERS)
+        known_levels = levels.get(position) or []
+        if column.kind == NUMBERS and known_levels and spell_numbers(known_levels):
+            # Categories that are numbers lose their type in an array or a CSV file.
+            column = read_levels(_column(X, position))
         if column.kind != expected and EMPTY not in (column.kind, expected):
             if not np.isnan(column.values).all():
                 raise ValueError(
@@ -272,9 +285,14 @@ def _apply_schema(
                 )
             column = column._replace(kind=EMPTY)
         if expected == LEVELS:
-            codes = {name: code for code, name in enumerate(levels[position] or (), 1)}
+            codes = {name: code for code, name in enumerate(known_levels, 1)}
             known = np.array([codes.get(name, 0) for name in column.levels or [None]])
             values[:, position] = known[column.values if column.levels else 0]
+
+
+def list_columns(X: Any) -> list[Any]:
+    """Return the columns of a dataframe or an array."""
+    return [_column(X, position) for position in range(X.shape[1])]
 
 
 def _column(X: Any, position: int) -> Any:

@@ -1,6 +1,7 @@
 """Everything that `fit` was given, checked: table, target, weights and groups."""
 
 import numbers
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from .table import Table
 MAX_CLASSES = 2000
 MAX_ROWS_TIMES_CLASSES = 2**28
 MAX_TARGET = 1e100
+_MANY_CLASSES = 50
 
 _USE_A_REGRESSOR = (
     "For regression use ForestRegressor(), alone or as the `estimator` argument."
@@ -161,6 +163,14 @@ def _encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
             f"{MAX_CLASSES:,} classes and {MAX_ROWS_TIMES_CLASSES:,} rows times "
             f"classes. Merge rare classes or sample the rows. {_USE_A_REGRESSOR}"
         )
+    if len(classes) > _MANY_CLASSES and classes.dtype.kind in "iuf":
+        n_single = np.count_nonzero(np.bincount(codes) == 1)
+        if n_single > len(classes) / 2:
+            warnings.warn(
+                f"y looks like a quantity: {n_single:,} of its {len(classes):,} "
+                f"classes have one row. {_USE_A_REGRESSOR}",
+                stacklevel=2,
+            )
     return classes, codes
 
 

@@ -9,6 +9,7 @@ from .._bags import BagPlan
 from .._base import DefaultEstimatorMixin
 from .._data import TrainingSet
 from .._members import Learner
+from .._members.estimators import final_step
 from .._storage import public
 from .._tree.estimators import TreeClassifier, TreeRegressor
 from ._base import AveragingClassifierMixin, AveragingRegressorMixin, BaseResampling
@@ -22,7 +23,7 @@ def require_task(member: Any, data: TrainingSet) -> None:
             f"estimator must be a {task}, but {type(member).__name__} is not. Pass a "
             f"{task}, or a Pipeline that ends in one."
         )
-    if type(member).__name__ == "FrozenEstimator":
+    if type(final_step(member)).__name__ == "FrozenEstimator":
         raise ValueError(
             "A frozen estimator cannot be a member: it would not be refitted on its "
             "bag. Pass it unfrozen."
@@ -60,7 +61,8 @@ class BaggedClassifier(AveragingClassifierMixin, BaseBagged):
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.neighbors import KNeighborsClassifier
     >>> from skoob import BaggedClassifier
-    >>> model = BaggedClassifier(KNeighborsClassifier(), 25, max_samples=0.4, random_state=0)
+    >>> member = KNeighborsClassifier()
+    >>> model = BaggedClassifier(member, 25, max_samples=0.4, random_state=0)
     >>> model.fit(*load_iris(return_X_y=True)).oob_score_ > 0.9
     True
     """

@@ -1,33 +1,31 @@
 """scikit-learn's forests and `Bagging*`, read as members and bags."""
 
-from dataclasses import replace
+import math
+import warnings
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
+from .._arguments import MEMBER_COUNT, check_argument
 from .._bags import Bags
 from .._data import Table, TrainingSet
 from .._members import Batch, Members
-from .._members.estimators import EstimatorMembers, as_array, weight_keyword
+from .._members.estimators import EstimatorMembers
 from .._members.sklearn_trees import (
     count_training_rows,
     fit_more_members,
     is_bagging,
     is_sklearn_class,
     knows_all_bags,
-    node_order,
     select_members,
 )
-from .._members.votes import list_rows
-from .._oob import Pool, batch_size, pool_votes, replay
+from .._oob import Pool, batch_size, pool_votes
 from .._parallel import Progress, spans
 from .._random import member_seeds
-from .._tree.routing import route_each
+from ._frozen import refit_matches, tree_matches
 from ._warnings import too_few_members, warn_of_copies, warn_of_uncovered_rows
 
 _FORESTS = {
@@ -36,6 +34,10 @@ _FORESTS = {
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
 }
+# Enough of a frozen ensemble's trees are checked to miss a row this rarely.
+_CHANCE_UNCHECKED = 1e-4
+# A scikit-learn tree stores a share of every class at every node.
+_MOST_TREE_BYTES, _MANY_CLASSES = 2**33, 100
 
 
 def is_sklearn_ensemble(estimator: Any) -> bool:
@@ -44,9 +46,9 @@ def is_sklearn_ensemble(estimator: Any) -> bool:
 
 def not_its_rows() -> ValueError:
     return ValueError(
-        "X and y are not the frozen ensemble's training rows, in the order and with the "
-        "weights of its fit, or it was warm-started on other rows or settings. Pass "
-        "exactly those, or pass the ensemble unfrozen to have it refitted."
+        "X and y are not the frozen ensemble's training rows, in the order and with "
+        "the weights of its fit, or it was warm-started on other rows or settings. "
+        "Pass exactly those, or pass the ensemble unfrozen to have it refitted."
     )
 
 
@@ -64,7 +66,9 @@ class ScikitEnsemble:
         self._require_bags(data)
         ensemble = self.estimator
         wanted, verbose = ensemble.n_estimators, ensemble.verbose
-        stepwise = (pool.may_finish_early or verbose) and isinstance(wanted, Integral)
+        check_argument(type(ensemble).__name__, "n_estimators", wanted, MEMBER_COUNT)
+        self._require_room(data)
+        stepwise = pool.may_finish_early or verbose
         if stepwise or ensemble.warm_start:
             # Its own figure would be redone at each step, and `Bagging*` refuses.
             ensemble.set_params(warm_start=True, oob_score=False)
@@ -92,7 +96,9 @@ class ScikitEnsemble:
     def _fit(self, data: TrainingSet) -> None:
         weights = {} if data.weights is None else {"sample_weight": data.weights}
         # With routing on, `Bagging*` would want its member to request the weights.
-        with config_context(enable_metadata_routing=False):
+        with config_context(enable_metadata_routing=False), warnings.catch_warnings():
+            # Its advice against these in a warm start is for data that changes.
+            warnings.filterwarnings("ignore", "class_weight presets")
             fit_more_members(self.estimator, data.table.raw, data.labels, **weights)
 
     def reopen(self) -> "ScikitEnsemble":
@@ -115,32 +121,57 @@ class ScikitEnsemble:
                 "row is out of bag. Set bootstrap=True."
             )
 
+    def _require_room(self, data: TrainingSet) -> None:
+        """Refuse full trees for so many classes that they would fill the memory."""
+        ensemble = self.estimator
+        if data.n_outputs <= _MANY_CLASSES:
+            return
+        tree = ensemble.estimator if is_bagging(ensemble) else ensemble
+        limits = [getattr(tree, name, None) for name in ("max_depth", "max_leaf_nodes")]
+        leaf_rows = 1 if tree is None else getattr(tree, "min_samples_leaf", None)
+        size = 8 * data.n_rows * data.n_outputs * ensemble.n_estimators
+        if limits == [None, None] and leaf_rows == 1 and size > _MOST_TREE_BYTES:
+            raise ValueError(
+                f"For {data.n_outputs:,} classes, the trees of this "
+                f"{type(ensemble).__name__} could take {size / 1e9:,.0f} GB. If y is a "
+                "quantity, use a regressor; otherwise use skoob's ForestClassifier, or "
+                "set max_depth or min_samples_leaf."
+            )
+
     def require_training_rows(self, data: TrainingSet, n_jobs: int | None) -> None:
         """Check the rows against what the members learnt from their claimed bags."""
         self._require_bags(data)
         ensemble = self.estimator
         if not knows_all_bags(ensemble):
             raise ValueError(
-                f"This {type(ensemble).__name__} was warm-started and has lost the bags "
-                "of its earlier members. Pass it unfrozen, or grow it with "
+                f"This {type(ensemble).__name__} was warm-started and has lost the "
+                "bags of its earlier members. Pass it unfrozen, or grow it with "
                 "OOBTrackingForest(warm_start=True)."
             )
         self.read_rows(data.table.raw)
         same_classes = data.classes is None or np.array_equal(
             data.classes, ensemble.classes_
         )
-        if not same_classes or count_training_rows(ensemble) != data.n_rows:
+        same_shape = (
+            count_training_rows(ensemble) == data.n_rows
+            and getattr(ensemble, "n_outputs_", 1) == 1
+        )
+        if not (same_classes and same_shape):
             raise not_its_rows()
-        batches = self.batches(data, n_jobs)
-        if batches[0].members.compiled:
-            silent = Progress(0, "", 0)
-            matches = all(list(replay(batches, data, _trees_match, n_jobs, silent)))
-        else:
-            ends = {0, len(self) - 1}
-            parts = (select_members(ensemble, end, end + 1) for end in ends)
-            matches = all(_refit_matches(part, data) for part in parts)
-        if not matches:
-            raise not_its_rows()
+        first = self._single(0)
+        n_checked, matches = 2, refit_matches  # A refit is dear.
+        if first.parts()[0].compiled:
+            drawn = len(np.unique(first.estimator.estimators_samples_[0]))
+            n_checked = math.ceil(-math.log(_CHANCE_UNCHECKED) * data.n_rows / drawn)
+            matches = tree_matches
+        for position in np.unique(np.linspace(0, len(self) - 1, n_checked).round()):
+            single = self._single(int(position))
+            bag = single.estimator.estimators_samples_[0]
+            if not matches(single.parts()[0], bag, data):
+                raise not_its_rows()
+
+    def _single(self, position: int) -> "ScikitEnsemble":
+        return ScikitEnsemble(select_members(self.estimator, position, position + 1))
 
     def warn(self, data: TrainingSet, pool: Pool) -> None:
         uncovered = pool.counts == 0
@@ -197,68 +228,3 @@ def _read_bags(part: Any, n_rows: int, start: int) -> Bags:
         [np.bincount(rows, minlength=n_rows) for rows in samples], np.int32
     )
     return Bags(counts, counts == 0, member_seeds(0, start, start + len(samples)))
-
-
-def _trees_match(members: Any, bags: Bags, data: TrainingSet) -> bool:
-    routes = members.routes(data.table)
-    all_rows, starts = list_rows(~bags.out_of_bag)
-    reached = routes and route_each(routes, all_rows, starts)["leaf"]
-    for member, tree in enumerate(members.fitted):
-        span = slice(starts[member], starts[member + 1])
-        rows = all_rows[span].astype(np.intp)
-        if routes is None:
-            X = as_array(data.table.take(rows))[:, members.columns[member]]
-            leaves = tree.apply(X)
-        else:
-            leaves = node_order(tree)[reached[span]]
-        if not _leaves_match(tree, leaves, rows, data):
-            return False
-    return True
-
-
-def _leaves_match(
-    tree: Any, leaves: np.ndarray, rows: np.ndarray, data: TrainingSet
-) -> bool:
-    """Test whether a tree's leaves hold exactly these rows, with these targets."""
-    source = tree.tree_
-    n_nodes = source.node_count
-    sizes = np.where(source.children_left < 0, source.n_node_samples, 0)
-    if not np.array_equal(np.bincount(leaves, minlength=n_nodes), sizes):
-        # Before scikit-learn 1.9, a row of weight zero was drawn and then left out.
-        kept = data.row_weights[rows] > 0
-        leaves, rows = leaves[kept], rows[kept]
-        if not np.array_equal(np.bincount(leaves, minlength=n_nodes), sizes):
-            return False
-    if tree.monotonic_cst is not None:  # Its leaves are clipped.
-        return True
-    y, values = data.y[rows], source.value[:, 0]
-    if data.classes is not None:
-        found = np.zeros((n_nodes, data.n_outputs), dtype=bool)
-        found[leaves, y] = True
-        held = (values > 0) & (sizes > 0)[:, None]
-        return np.array_equal(found[:, tree.classes_.astype(np.intp)], held)
-    # Whatever the weights and the criterion, a leaf lies within its rows' targets.
-    slack = 1e-9 * np.abs(y).max()
-    below = np.bincount(leaves, y <= values[leaves, 0] + slack, n_nodes)
-    above = np.bincount(leaves, y >= values[leaves, 0] - slack, n_nodes)
-    return bool(np.array_equal((below > 0) & (above > 0), sizes > 0))
-
-
-def _refit_matches(part: Any, data: TrainingSet) -> bool:
-    """Test whether the one member of `part` comes out the same from its claimed bag."""
-    members: Any = ScikitEnsemble(part).parts()[0]
-    rows = part.estimators_samples_[0]
-    X = as_array(data.table.raw)[:, members.columns[0]]
-    probe = data.table.take(np.arange(0, data.n_rows, -(-data.n_rows // 2000)))
-    # `Bagging*` repeats rows or weights them; older releases also pass weights on.
-    counts = np.bincount(rows, minlength=data.n_rows)
-    trials = [{"X": X[rows], "y": data.y[rows]}]
-    if weight_keyword(members.fitted[0]) == "sample_weight":
-        weightings = (counts, counts * data.row_weights)
-        trials = [{"X": X, "y": data.y, "sample_weight": w} for w in weightings]
-    expected = members.predict(0, probe)
-    twins = (clone(members.fitted[0]).fit(**trial) for trial in trials)
-    return any(
-        np.allclose(replace(members, fitted=[twin]).predict(0, probe), expected)
-        for twin in twins
-    )

@@ -112,9 +112,11 @@ def thaw(frozen: FrozenEstimator) -> Any:
 
 
 def refuse_unreadable(estimator: Any) -> None:
-    if type(estimator).__module__.startswith("imblearn.ensemble"):
+    kind = type(estimator)
+    # Its boosting has no bags of its own, and is bagged like any other estimator.
+    if kind.__module__.startswith("imblearn.ensemble") and "Boost" not in kind.__name__:
         raise ValueError(
-            f"imbalanced-learn's {type(estimator).__name__} does not report the rows "
+            f"imbalanced-learn's {kind.__name__} does not report the rows "
             "that its members really saw, so out-of-bag figures would leak. Use "
             "skoob's UnderBaggingClassifier, which takes the same sampling_strategy "
             "and any sampler."
@@ -128,8 +130,8 @@ def _bag(estimator: Any) -> Any:
     )
     if not (is_classifier(estimator) or is_regressor(estimator)):
         raise ValueError(
-            f"estimator must be a classifier or a regressor, but "
-            f"{type(last).__name__} is neither. Pass one, or a Pipeline that ends in one."
+            f"estimator must be a classifier or a regressor, but {type(last).__name__} "
+            "is neither. Pass one, or a Pipeline that ends in one."
         )
     bagged = BaggedClassifier if is_classifier(estimator) else BaggedRegressor
     return bagged(clone(estimator), n_estimators=25 if heavy else 100)

@@ -13,7 +13,7 @@ _FEWEST_COPIES = 10
 
 
 def too_few_members(n_members: int) -> str:
-    return f"With only {n_members} members, some rows fall in every bag: raise n_estimators."
+    return f"With {n_members} members, some rows are in every bag: raise n_estimators."
 
 
 def warn_of_uncovered_rows(
@@ -53,8 +53,8 @@ def warn_of_copies(data: TrainingSet) -> None:
     suspect = (excess > _EXCESS_COPIES) & (copies >= _FEWEST_COPIES)
     if suspect.any():
         warnings.warn(
-            f"{copies[suspect].sum()} rows of {data.classes[suspect].tolist()} are exact "
-            "copies of other rows, far more than in the largest class. A copy in the "
+            f"{copies[suspect].sum()} rows of {data.classes[suspect].tolist()} are "
+            "exact copies of others, far more than in the largest class. A copy in the "
             "bag gives away a row outside it, so out-of-bag figures are too good if "
             "the rows were oversampled. Fit on the original rows with "
             "UnderBaggingClassifier (its sampler= works inside each bag) or "

@@ -1,0 +1,93 @@
+"""Tests whether a member of scikit-learn's was fitted on a given bag of rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from .._data import TrainingSet
+from .._members.estimators import as_array
+from .._members.sklearn_trees import node_order
+from .._members.votes import list_rows
+from .._tree.routing import route_each
+
+_MOST_PROBE_ROWS = 2000
+
+
+def tree_matches(single: Any, bag: np.ndarray, data: TrainingSet) -> bool:
+    """Test whether one tree's leaves hold exactly these rows, with these targets."""
+    tree, counts = single.fitted[0], np.bincount(bag, minlength=data.n_rows)
+    rows, starts = list_rows(counts[None] > 0)
+    if routes := single.routes(data.table):
+        leaves = node_order(tree)[route_each(routes, rows, starts)["leaf"]]
+    else:
+        leaves = tree.apply(as_array(data.table.take(rows))[:, single.columns[0]])
+    return any(
+        _leaves_match(tree, leaves, data.y[rows], weights[rows])
+        for weights in _weightings(counts, data)
+    )
+
+
+def _weightings(counts: np.ndarray, data: TrainingSet) -> list[np.ndarray]:
+    """Recent releases draw by the rows' weights; older ones pass them on."""
+    return [counts] if data.weights is None else [counts, counts * data.weights]
+
+
+def _leaves_match(
+    tree: Any, leaves: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> bool:
+    if not weights.all():
+        leaves, y, weights = (part[weights > 0] for part in (leaves, y, weights))
+    source = tree.tree_
+    n_nodes, is_leaf = source.node_count, source.children_left < 0
+    sizes = np.bincount(leaves, minlength=n_nodes)
+    if not np.array_equal(sizes, source.n_node_samples * is_leaf):
+        return False
+    if tree.monotonic_cst is not None:  # Its leaves are clipped.
+        return True
+    values = source.value[:, 0]
+    if hasattr(tree, "classes_"):
+        width = max(y.max(), int(tree.classes_.max())) + 1
+        found = np.bincount(leaves * width + y, weights, n_nodes * width)
+        held = np.zeros((n_nodes, width))
+        masses = source.weighted_n_node_samples * is_leaf
+        held[:, tree.classes_.astype(np.intp)] = values * masses[:, None]
+        # Shares of each class's total, which class weights leave alone.
+        return np.allclose(_shares(found.reshape(held.shape)), _shares(held), 1e-6, 0)
+    errors, slack = y - values[leaves, 0], 1e-9 * np.abs(y).max()
+    if tree.criterion == "absolute_error":  # A median has half the weight on each side.
+        pull = np.where(np.abs(errors) > slack, np.sign(errors), 0)
+        slack = 1e-9 + (pull == 0)
+        errors = pull
+    off_centre = np.abs(np.bincount(leaves, weights * errors))
+    return bool((off_centre <= np.bincount(leaves, weights * slack)).all())
+
+
+def _shares(masses: np.ndarray) -> np.ndarray:
+    return masses / np.maximum(masses.sum(axis=0), 1e-300)
+
+
+def refit_matches(single: Any, bag: np.ndarray, data: TrainingSet) -> bool:
+    """Test whether one member of `Bagging*` comes out the same from this bag."""
+    member = single.fitted[0]
+    X = as_array(data.table.raw)[:, single.columns[0]]
+    probe = data.table.take(
+        np.arange(0, data.n_rows, -(-data.n_rows // _MOST_PROBE_ROWS))
+    )
+    expected = single.predict(0, probe)
+    trials = [(X[bag], data.y[bag], {})]
+    if has_fit_parameter(member, "sample_weight"):
+        weightings = _weightings(np.bincount(bag, minlength=data.n_rows), data)
+        trials[:0] = [(X, data.y, {"sample_weight": each}) for each in weightings]
+    slack = 1e-6 * np.abs(expected).max()
+    with config_context(enable_metadata_routing=False):
+        twins = (clone(member).fit(X, y, **extra) for X, y, extra in trials)
+        return any(
+            np.allclose(
+                replace(single, fitted=[twin]).predict(0, probe), expected, 0, slack
+            )
+            for twin in twins
+        )
