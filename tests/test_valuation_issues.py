@@ -9,7 +9,13 @@ from sklearn.datasets import make_classification
 from sklearn.metrics import average_precision_score, f1_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from skoob import BaggedClassifier, DataOOBScorer, ForestClassifier, ForestRegressor
+from skoob import (
+    BaggedClassifier,
+    DataOOBScorer,
+    ForestClassifier,
+    ForestRegressor,
+    UnderBaggingClassifier,
+)
 from skoob._data import read_training_set
 from skoob._members import vote
 from skoob.valuation._leaf_mates import add_leaf_mate_votes
@@ -80,6 +86,14 @@ def test_flipped_labels_are_found_and_mended(n_classes):
     assert f1_score(y != truth, scorer.label_issues_) > 0.8
     assert scorer.noise_rate_ == pytest.approx(0.1, abs=0.04)
     assert np.mean(scorer.suggested_labels_ == truth) > 0.95
+
+
+def test_flipped_labels_are_found_with_balanced_bags():
+    X, _ = table(1500)
+    truth = (np.arange(1500) < 100).astype(int)
+    X, y = X + 3 * truth[:, None], flipped(truth, 0.05)
+    scorer = DataOOBScorer(UnderBaggingClassifier(), random_state=0).fit(X, y)
+    assert f1_score(y != truth, scorer.label_issues_) > 0.8
 
 
 def test_issues_rank_flips_in_adult_better_than_values_do(real_data):

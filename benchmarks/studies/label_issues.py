@@ -3,7 +3,7 @@
 python -m benchmarks.studies.label_issues [PART ...] [--cache DIR]
 
 The noise model and the leaf-mate votes were tuned on `TUNED` with seeds 0 to 4, and
-on the clean `IMBALANCED` sets. This study uses other seeds, and `UNTUNED` as well.
+on the `IMBALANCED` sets. This study uses other seeds, and `UNTUNED` as well.
 All tools get the same table, with strings coded as numbers.
 """
 
@@ -105,6 +105,8 @@ def detection(peer, noises, n_seeds, n_rows=1000, untuned=True):
     for noise in noises:
         for names in [TUNED, UNTUNED] if untuned else [TUNED]:
             runs = [detect(n, noise, n_rows, s, peer) for n in names for s in seeds]
+            # A sample may hold too few rows of the small classes to flip one.
+            runs = [run for run in runs if ("F1" in run) == bool(noise)]
             show(f"noise {noise}, {n_rows} rows, {n_seeds} seeds", runs)
 
 

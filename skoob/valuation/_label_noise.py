@@ -28,7 +28,7 @@ _CLASS_RATE_SD = 2.0
 # Log-likelihood that class-dependent rates must gain to be believed.
 _COST, _COST_PER_CLASS = 2.0, 1.0
 # Imaginary flips keep the rate off zero, where no evidence could flag a row.
-_PRIOR_FLIPS = 0.5
+_PRIOR_FLIPS = 1.0
 # Imaginary flips out of each class, spread evenly over the other labels.
 _PAIR_PRIOR = 8.0
 _MAX_CONCENTRATION = 10.0

@@ -61,7 +61,7 @@ def add_scores(
         targets = read_only(np.ascontiguousarray(data.y, dtype=np.float64))
         _add_named_scores(score.rule, votes, targets, moments)
         return
-    for member in np.flatnonzero(np.diff(votes.starts)):
+    for member in np.flatnonzero(np.diff(votes.starts)).tolist():
         own = votes.select(member, member + 1)
         scores = _call(score.rule, own.dense(), own.rows, data)
         moments[own.rows] += np.column_stack([scores, scores**2])
@@ -103,7 +103,7 @@ def _wants_probabilities(function: Callable[..., Any]) -> bool:
 @inlined
 def _score_class(rule: int, votes: Votes, first: int, size: int, label: float) -> float:
     own = squares = top = 0.0
-    winner = 0
+    winner = np.int64(0)
     for entry in range(first, first + size):
         output = np.int64(votes.entry_outputs[index(entry)])
         share = votes.entry_values[index(entry)]

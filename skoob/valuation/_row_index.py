@@ -21,7 +21,8 @@ def save_index(X: Any) -> list[dict[str, Any]]:
 def _plain_cells(level: Any) -> np.ndarray:
     if isinstance(level.dtype, np.dtype):
         return level.to_numpy(copy=True)
-    cells = np.where(level.isna(), None, level.to_numpy(dtype=object))
+    cells = level.to_numpy(dtype=object, copy=True)
+    cells[level.isna()] = None
     if any(kind.__module__.startswith("pandas") for kind in set(map(type, cells))):
         return level.astype(str).to_numpy(dtype=object)  # Periods, times with a zone.
     return cells

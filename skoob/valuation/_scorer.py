@@ -16,7 +16,7 @@ from .._storage import public
 from ..ensemble._wrapper import PredictingWrapper
 from ._issues import LabelIssues
 from ._label_noise import find_label_issues, predicts_labels
-from ._leaf_mates import add_leaf_mate_votes
+from ._leaf_mates import add_leaf_mate_votes, leaf_mate_shares
 from ._point_scores import (
     CLASS_SCORES,
     NUMBER_SCORES,
@@ -42,16 +42,20 @@ class _ValuePool(Pool):
     score: PointScore
     moments: np.ndarray
     mate_votes: np.ndarray
+    has_leaves: bool = False
 
     def add(self, votes: Votes, data: TrainingSet) -> None:
         super().add(votes, data)  # Also checks the shapes for the kernels below.
         add_scores(self.score, votes, data, self.moments)
         if data.classes is not None:
             add_leaf_mate_votes(votes, data, self.mate_votes)
+            self.has_leaves = self.has_leaves or bool(votes.arrivals["leaf"].any())
 
-    def mate_shares(self) -> np.ndarray:
-        totals = np.where(self.counts > 0, self.mate_votes.sum(axis=1), np.nan)
-        return self.mate_votes / totals[:, None]
+    def class_shares(self, data: TrainingSet) -> np.ndarray:
+        """Return the predictions that labels are judged by."""
+        if not self.has_leaves:
+            return self.means()
+        return leaf_mate_shares(self.mate_votes, self.counts, data)
 
 
 @public
@@ -208,7 +212,7 @@ class DataOOBScorer(PredictingWrapper):
 def _find_issues(pool: _ValuePool, data: TrainingSet) -> LabelIssues:
     if data.classes is None:
         return find_target_outliers(pool.means()[:, 0], data.y, data.weights)
-    shares = pool.mate_shares()
+    shares = pool.class_shares(data)
     issues = find_label_issues(shares, pool.counts, data.y, data.weights)
     if issues.flags.any() and not predicts_labels(shares, data.y, data.row_weights):
         warnings.warn(
