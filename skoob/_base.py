@@ -100,10 +100,10 @@ class Estimator(BaseEstimator):
         return "_is_fitted" in vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return save_state(vars(self))
+        return save_state(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(load_state(state))
+        self.__dict__.update(load_state(state))
 
 
 class DefaultEstimatorMixin:

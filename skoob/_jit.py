@@ -11,7 +11,7 @@ from numba.extending import intrinsic, register_jitable
 
 # Kernels fill arrays that Python allocated. Without Numba's allocator (`_nrt`) they
 # need no atomic reference counts, and compile faster.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 # Numba tests every signed index for wrap-around; hot loops use unsigned ones.
 index: Any = np.uint64
@@ -37,7 +37,11 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-@intrinsic
+# Kernels call an intrinsic without its first argument, so its signature is hidden.
+_intrinsic: Any = intrinsic
+
+
+@_intrinsic
 def lowest_bit(typing_context: Any, word: Any) -> Any:
     """Position of the lowest set bit of a 64-bit word, or 64."""
 
@@ -47,7 +51,7 @@ def lowest_bit(typing_context: Any, word: Any) -> Any:
     return numba.int64(numba.int64), emit
 
 
-@intrinsic
+@_intrinsic
 def count_bits(typing_context: Any, word: Any) -> Any:
     """Number of set bits of a 64-bit word."""
 

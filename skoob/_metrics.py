@@ -238,7 +238,7 @@ def _balanced_accuracy(predictions: Predictions) -> float:
     correct = predictions.predicted() == y
     totals = np.bincount(y, weights)
     hits = np.bincount(y, correct if weights is None else correct * weights)
-    return np.mean(hits[totals > 0] / totals[totals > 0])
+    return float(np.mean(hits[totals > 0] / totals[totals > 0]))
 
 
 def _negative_squared_error(predictions: Predictions) -> float:

@@ -1,4 +1,4 @@
-"""Every snippet in the README, the manual and the docstrings runs, as do the examples."""
+"""Every snippet in the README, the manual and the docstrings runs, as do examples."""
 
 import doctest
 import re

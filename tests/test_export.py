@@ -51,6 +51,13 @@ def test_every_row_ends_in_the_same_leaf(kind, load, gaps):
     assert_allclose(exported.feature_importances_, forest.feature_importances_)
 
 
+def test_standardised_whole_numbers_take_the_same_side():
+    # Evenly spaced, so that many lie on a threshold but for float64's rounding.
+    X, y = load_diabetes(return_X_y=True)
+    forest = fit(ForestRegressor, X, y)
+    assert_array_equal(forest.to_sklearn().apply(X), forest.apply(X))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_values_that_lie_on_a_threshold_take_the_same_side(dtype):
     X = (np.arange(-2000, 2001) / 100).astype(dtype)[:, None]

@@ -17,6 +17,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import SelectFromModel, SelectKBest
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
@@ -263,6 +264,10 @@ def test_a_search_round_trips_and_shows_progress(capsys):
         ({"estimator": LogisticRegression(), "param_grid": {}}, "BaggedClassifier"),
         ({"param_grid": {"depth": [1]}}, "Invalid parameter 'depth'"),
         ({"param_grid": []}, "empty"),
+        (
+            {"estimator": FrozenEstimator(Pipeline([("f", ForestClassifier())]))},
+            "frozen",
+        ),
         ({"refit": False}, "'refit'"),
         ({"scoring": ["f1"], "refit": "recall"}, "not in scoring"),
         ({"scoring": "r3"}, "r3"),

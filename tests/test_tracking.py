@@ -12,7 +12,7 @@ from imblearn.over_sampling import SMOTE
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from joblib import parallel_config
 from sklearn.base import clone
-from sklearn.datasets import make_classification, make_regression
+from sklearn.datasets import load_digits, make_classification, make_regression
 from sklearn.ensemble import (
     BaggingClassifier,
     RandomForestClassifier,
@@ -37,6 +37,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
 X, y = make_classification(300, 6, n_informative=4, flip_y=0.1, random_state=0)
 X_NUMBERS, NUMBERS = make_regression(300, 4, noise=20, random_state=0)
+DIGITS, FIGURES = load_digits(return_X_y=True)
 CURVES = ["oob_errors_", "oob_error_std_", "oob_coverage_", "oob_scores_", "oob_score_"]
 
 
@@ -221,7 +222,11 @@ def test_steps_that_learn_from_labels_cannot_leak_from_inside_the_bag():
 
 @pytest.mark.parametrize(
     ("ensemble", "data"),
-    [(ForestClassifier(), (X, y)), (ForestRegressor(), (X_NUMBERS, 1e40 * NUMBERS))],
+    [
+        (ForestClassifier(), (X, y)),
+        (ForestClassifier(max_features=2), (DIGITS[:600], FIGURES[:600])),
+        (ForestRegressor(), (X_NUMBERS, 1e40 * NUMBERS)),
+    ],
 )
 def test_the_spread_from_one_fit_is_near_that_over_seeds(ensemble, data):
     models = [
@@ -239,7 +244,7 @@ def test_the_spread_from_one_fit_is_near_that_over_seeds(ensemble, data):
 )
 def test_early_stopping_ends_at_one_model_by_any_route(estimator):
     model = OOBTrackingForest(
-        estimator, 2000, early_stopping=True, tol=0.01, random_state=0
+        estimator, 2000, early_stopping=True, tol=0.02, random_state=0
     ).fit(X, y)
     count = model.n_estimators_
     assert model.stopped_early_

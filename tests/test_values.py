@@ -183,7 +183,8 @@ def test_rows_never_out_of_bag_have_no_figures():
 
 
 def test_an_ensemble_with_no_row_out_of_bag_gives_only_nan():
-    scorer = DataOOBScorer(ForestClassifier(2, bootstrap=False)).fit(*table())
+    forest = ForestClassifier(2, stratify=True)  # One row a class: always drawn.
+    scorer = DataOOBScorer(forest).fit(*table(2))
     assert scorer.to_frame()[["value", "low", "issue_proba"]].isna().all(axis=None)
 
 

@@ -6,6 +6,7 @@ python -m benchmarks.studies.search [noise] [choice] [--rows N]
 import argparse
 
 import numpy as np
+from scipy.stats import sem
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks.studies.tracking import REGRESSION, SETS, split
@@ -35,7 +36,7 @@ def noise(rows):
         best, corrected, typical = np.mean(runs, axis=0)
         print(
             f"{scoring}: {best:.3f}, {corrected:.3f}, {typical:.3f} "
-            f"({np.std(runs, axis=0)[1] / np.sqrt(len(runs)):.3f}); "
+            f"({sem(runs)[1]:.3f}); "
             f"{(best - corrected) / (best - 0.5):.0%} of the excess over 0.5, "
             f"{(best - corrected) / (best - typical):.0%} of that over the mean",
             flush=True,
@@ -45,16 +46,18 @@ def noise(rows):
 def choice(rows):
     print("set: held-out score of OOBSearchCV, of GridSearchCV; corrected_score_")
     for name in SETS:
-        X, X_test, y, y_test = split(name, rows)
         runs = []
-        for seed in range(3):
+        for seed in range(10):
+            X, X_test, y, y_test = split(name, rows, seed)
             kind = ForestRegressor if name in REGRESSION else ForestClassifier
             forest = kind(random_state=seed)
             ours = OOBSearchCV(forest, GRID).fit(X, y)
             folds = GridSearchCV(forest, GRID, cv=5).fit(X, y)
             scores = [search.score(X_test, y_test) for search in (ours, folds)]
             runs.append([*scores, ours.corrected_score_])
-        print(f"{name}: {np.mean(runs, axis=0).round(4)}", flush=True)
+        gaps = [ours - folds for ours, folds, _ in runs]
+        means = np.mean(runs, axis=0).round(4)
+        print(f"{name}: {means}; standard error of the gap {sem(gaps):.4f}", flush=True)
 
 
 def main():

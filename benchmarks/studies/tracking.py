@@ -21,7 +21,7 @@ CAP = 2000
 
 
 @cache
-def split(name, rows):
+def split(name, rows, seed=0):
     """Up to `rows` training rows, and up to 15,000 held-out ones."""
     X, y = datasets.load(name)
     size = min(rows, len(y) // 2)
@@ -30,7 +30,7 @@ def split(name, rows):
         y.to_numpy(),
         train_size=size,
         test_size=min(len(y) - size, 15_000),
-        random_state=0,
+        random_state=seed,
     )
 
 

@@ -48,7 +48,10 @@ def load(name):
         sizes = {0: min(4800, (y == 0).sum())}
         sizes[1] = sizes[0] // 24
         rows = np.concatenate(
-            [rng.choice(np.flatnonzero(y == c), n, replace=False) for c, n in sizes.items()]
+            [
+                rng.choice(np.flatnonzero(y == c), n, replace=False)
+                for c, n in sizes.items()
+            ]
         )
         X, y = X.iloc[rows], y[rows]
     return X, y
@@ -77,7 +80,9 @@ def cross_validate(name, tool, repeats):
         model = MODELS[tool]()
         if "random_state" in model.get_params():
             model.set_params(random_state=seed)
-        held_out = figures(y[test], model.fit(rows[train], y[train]).predict_proba(rows[test]))
+        held_out = figures(
+            y[test], model.fit(rows[train], y[train]).predict_proba(rows[test])
+        )
         own = np.full(len(held_out), np.nan)
         if tool.startswith("skoob"):
             own = figures(y[train], model.oob_decision_function_)

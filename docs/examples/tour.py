@@ -12,15 +12,12 @@ def error_by_tree_count():
     X, y = load_breast_cancer(return_X_y=True)
     model = skoob.OOBTrackingForest(random_state=0).fit(X, y)
     for n_trees in (5, 20, 100, 500):
-        print(
-            f"  {n_trees:3} trees: out-of-bag error {model.oob_errors_[n_trees - 1]:.1%}"
-        )
+        error = model.oob_errors_[n_trees - 1]
+        print(f"  {n_trees:3} trees: out-of-bag error {error:.1%}")
 
 
 def importance():
-    print(
-        "\nOOBPermutationImportance: which of 30 measurements matter, beside 30 of noise?"
-    )
+    print("\nOOBPermutationImportance: which of 30 measurements beat 30 of noise?")
     tumours = load_breast_cancer()
     noise = np.random.default_rng(0).normal(size=tumours.data.shape)
     model = skoob.OOBPermutationImportance(random_state=0)

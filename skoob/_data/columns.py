@@ -81,7 +81,8 @@ def refuse_numbers_as_text(column: Any, levels: list[Any], name: str) -> None:
     """Refuse measurements that a "?" or the like made a CSV reader keep as text."""
     if len(levels) < _MANY_NUMERALS or _is_categorical(column):
         return
-    words, numerals = [], []
+    words: list[str] = []
+    numerals: list[str] = []
     for level in filter(None, levels):
         (numerals if _NUMERAL.fullmatch(level) else words).append(level)
         if len(words) > _FEW_PLACEHOLDERS:

@@ -125,11 +125,18 @@ def _indexable(X: Any) -> Any:
 
 
 def _count_rows(X: Any) -> int:
-    shape = X.shape if hasattr(X, "shape") else (len(X),)
-    if not shape or isinstance(X, str | dict):
+    shape = getattr(X, "shape", ())
+    if not hasattr(X, "shape") and not isinstance(X, str | dict):
+        has_rows = len(X) and isinstance(X[0], list | tuple | np.ndarray)
+        shape = (len(X), len(X[0])) if has_rows else (len(X),)
+    if not shape:
         raise TypeError("X must be a table: an array, a list of rows or a dataframe.")
     if shape[0] == 0:
         raise ValueError(f"X has 0 samples (shape={shape}). Pass at least one row.")
+    if shape[1:] == (0,):
+        raise ValueError(
+            f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
     if shape[0] > MAX_ROWS:
         raise ValueError(f"X has over {MAX_ROWS:,} rows. Pass a sample of them.")
     return int(shape[0])
@@ -138,10 +145,6 @@ def _count_rows(X: Any) -> int:
 def _encode(X: Any, schema: Schema | None) -> tuple[np.ndarray, Schema, bool]:
     X = X if is_dataframe(X) else _as_array(X)
     n_columns = X.shape[1]
-    if n_columns == 0:
-        raise ValueError(
-            f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
-        )
     if schema is not None and n_columns != schema.n_columns:
         raise ValueError(
             f"X has {n_columns} features, but the model is expecting "
@@ -151,8 +154,8 @@ def _encode(X: Any, schema: Schema | None) -> tuple[np.ndarray, Schema, bool]:
     if schema is not None:
         plain[schema.positions] = False
     special = {
-        int(position): read_column(_column(X, position), _name(X, position))
-        for position in np.flatnonzero(~plain)
+        position: read_column(_column(X, position), _name(X, position))
+        for position in np.flatnonzero(~plain).tolist()
     }
     values = _plain_matrix(X, plain)
     for position, column in special.items():
@@ -168,7 +171,13 @@ def _as_array(X: Any) -> np.ndarray:
         return _densify(X)
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
-    array = np.asarray(X)
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(
+            "X has rows of different lengths, or cells that hold lists. Give each row "
+            "one value per column."
+        ) from error
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         array = np.array(X, dtype=object)  # Keep the numbers beside text as numbers.
     if array.ndim != 2:

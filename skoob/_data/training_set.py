@@ -84,7 +84,10 @@ def _one_column(values: Any, name: str, n_rows: int) -> Any:
     if sparse.issparse(values):
         raise ValueError(f"{name} is sparse. Pass one dense column.")
     if not (is_pandas_series(values) or is_polars_series(values)):
-        array = np.asarray(values)
+        try:
+            array = np.asarray(values)
+        except ValueError as error:
+            raise _nested(name) from error
         if array.dtype.kind == "U" and isinstance(values, list | tuple):
             # NumPy would spell a NaN or a number among text as text.
             cells = np.array(values, dtype=object)
@@ -107,6 +110,17 @@ def _one_column(values: Any, name: str, n_rows: int) -> Any:
     return values
 
 
+def _nested(name: str) -> ValueError:
+    return ValueError(f"{name} holds lists or the like. Pass one entry per row.")
+
+
+def _factorize(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
+    try:
+        return factorize(values)
+    except TypeError as error:
+        raise _nested(name) from error
+
+
 def _distinct_values(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct values, and each row's position among them."""
     dtype = values.dtype
@@ -116,7 +130,7 @@ def _distinct_values(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
         ordered = np.sort(array)
         distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
         return distinct, np.searchsorted(distinct, array)
-    codes, found = factorize(values)
+    codes, found = _factorize(values, name)
     _refuse_missing(np.array([value is None for value in found])[codes], name)
     if all(isinstance(value, str) for value in found):
         is_text_array = isinstance(dtype, np.dtype) and dtype.kind == "U"
@@ -177,11 +191,11 @@ def _encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
 def _to_floats(values: Any, name: str) -> np.ndarray:
     array = np.asarray(values)
     if array.dtype.kind == "O":
-        codes, found = factorize(array)
+        codes, found = _factorize(array, name)
         array = np.array([np.nan if value is None else value for value in found])[codes]
     try:
         floats = np.array(array, dtype=np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold numbers: {error}.") from error
     _refuse_missing(np.isnan(floats) | (array != array), name)
     return floats

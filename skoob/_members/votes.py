@@ -82,7 +82,7 @@ def vote(members: Members, table: Table, bags: Bags) -> Votes:
         entries = trees.entry_outputs, trees.entry_values
         return Votes(rows, starts, arrivals, *entries, members.n_outputs)
     values = np.empty((len(rows), members.n_outputs))
-    for member in np.flatnonzero(np.diff(starts)):
+    for member in np.flatnonzero(np.diff(starts)).tolist():
         span = slice(starts[member], starts[member + 1])
         own_rows = rows[span].astype(np.intp)
         values[span] = members.predict(member, table.take(own_rows), own_rows)

@@ -137,7 +137,7 @@ def _merge_runs(
 def _encode(
     values: np.ndarray, lows: np.ndarray, n_codes: int, codes: np.ndarray
 ) -> None:
-    """Find each value's bin a bit at a time, for many rows in step and with no branch."""
+    """Find each value's bin a bit at a time, for many rows in step, with no branch."""
     n_bits = 1
     while 1 << n_bits < n_codes:
         n_bits += 1

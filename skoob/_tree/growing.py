@@ -96,7 +96,7 @@ def grow_trees(
         np.where(is_level, np.cumsum(is_level) - 1, -1),
         data.n_outputs,
     )
-    n_trees, n_drawn = len(bags.counts), np.count_nonzero(bags.counts)
+    n_trees, n_drawn = len(bags.counts), int(np.count_nonzero(bags.counts))
     n_entries = n_drawn + n_trees * data.n_outputs
     nodes = np.empty(2 * n_drawn, dtype=SPLIT)
     trees = TreeArrays(
@@ -114,8 +114,17 @@ def grow_trees(
     most_codes = int(np.diff(binned.starts).max())
     histogram = new_histogram(most_rows, most_codes, data.n_outputs)
     progress, search = np.zeros(1, _PROGRESS), np.zeros(1, SEARCH)
-    while not _grow(problem, limits, scratch, histogram, progress, search, trees):
-        pass
+    while progress["tree"] < n_trees:
+        _grow(
+            problem,
+            limits,
+            scratch,
+            histogram,
+            progress,
+            search,
+            trees,
+            _CELLS_PER_CALL,
+        )
     n_nodes, n_entries = trees.node_starts[-1], trees.entry_starts[-1]
     return Trees(
         data.n_outputs,
@@ -155,11 +164,12 @@ def _grow(
     progresses: np.ndarray,
     searches: np.ndarray,
     trees: TreeArrays,
-) -> bool:
-    """Go on from where the last call stopped. Return True when all trees are grown."""
+    most_cells: int,
+) -> None:
+    """Go on growing from where the last call stopped."""
     progress, search = progresses[0], searches[0]
     cells = 0
-    while progress.tree < len(problem.counts) and cells < _CELLS_PER_CALL:
+    while progress.tree < len(problem.counts) and cells < most_cells:
         if progress.n_pending == 0:
             _start_tree(problem, limits, scratch, progress, search, trees)
         progress.n_pending -= 1
@@ -184,7 +194,6 @@ def _grow(
             progress.tree += 1
             trees.node_starts[progress.tree] = progress.n_nodes
             trees.entry_starts[progress.tree] = progress.n_entries
-    return progress.tree == len(problem.counts)
 
 
 @inlined
@@ -442,10 +451,8 @@ def _split(
 ) -> None:
     column = search.column
     bounds = problem.binned.bounds[problem.binned.starts[column] :]
-    below, above = bounds[search.low_code, 1], bounds[search.high_code, 0]
-    middle = below / 2 + above / 2
     split = trees.splits[task.node]
-    split.threshold = middle if below <= middle < above else below
+    split.threshold = _between(bounds[search.low_code, 1], bounds[search.high_code, 0])
     split.child = progress.n_nodes - trees.node_starts[progress.tree]
     slot = problem.level_slots[column]
     codes = problem.binned.codes[column] if slot < 0 else scratch.ranked[slot]
@@ -457,6 +464,20 @@ def _split(
     stop, depth, n_constant = task.stop, task.depth + 1, task.n_constant
     _push(scratch, progress, task.start, boundary, depth, n_constant)
     _push(scratch, progress, boundary, stop, depth, n_constant)
+
+
+@inlined
+def _between(below: float, above: float) -> float:
+    """Return a threshold midway, at the top of the range that is one float32.
+
+    No cast to float32, and no rounding of a value that lies midway, changes a side.
+    """
+    middle = below / 2 + above / 2
+    bits = np.float64(np.float32(middle)).view(np.int64)
+    edge = np.int64(bits + (2**28 - 1 if bits >= 0 else 1 - 2**28)).view(np.float64)
+    if -np.inf < below <= edge < above:
+        return edge
+    return middle if below <= middle < above else below
 
 
 @inlined

@@ -112,7 +112,7 @@ def _fill(search: Any, n_codes: int, histogram: Histogram) -> int:
     crowded = search.n_rows > n_codes * width
     # `regions` has a bit for each word of marks, or for several if there are many.
     shift = 6 if n_codes <= 4096 else 10
-    regions = 0
+    regions: Any = 0
     for row in range(search.n_rows):
         code = np.int64(histogram.codes[row])
         if regression:
@@ -184,7 +184,7 @@ def _list_marked(histogram: Histogram, regions: int, region_bits: int) -> int:
 def _allowed_cuts(
     search: Any, bins: np.ndarray, histogram: Histogram
 ) -> tuple[int, int]:
-    """Return the range of cuts that leave both sides large enough; cut c follows bin c."""
+    """Return the range of cuts that leave both sides large enough."""
     n_weights = 1 if search.criterion == SQUARED_ERROR else search.width
     least_rows = search.min_leaf_rows if search.min_leaf_rows > 1 else 0
     first = stop = n_rows = weight = 0
@@ -203,7 +203,7 @@ def _allowed_cuts(
 def _scan_two_sums(
     search: Any, bins: np.ndarray, cuts: tuple[int, int], histogram: Histogram
 ) -> tuple[float, int]:
-    """Scan for regression or two classes, where Gini is twice the variance of 0 or 1."""
+    """Scan for regression or two classes, whose Gini is twice a variance."""
     sums, weight = histogram.sums, search.weight
     classes = np.int64(search.criterion == GINI)
     scale = (1.0 + classes) * weight

@@ -14,8 +14,6 @@ from .._tree.statistics import node_statistics
 
 # How scikit-learn marks a leaf's children, and its column and threshold.
 _NO_CHILD, _UNDEFINED = -1, -2
-# Thresholds that agree to this many bits differ only by float64's rounding.
-_MEANINGFUL_BITS = 40
 
 
 def export_forest(forest: Any) -> Any:
@@ -124,24 +122,14 @@ def _fits_float32(thresholds: np.ndarray) -> bool:
     """Test that none overflows, and that at least half of them stay distinct."""
     if np.abs(thresholds).max(initial=0) > np.finfo(np.float32).max:
         return False
-    fractions, exponents = np.frexp(thresholds)
-    digits = np.round(np.ldexp(fractions, _MEANINGFUL_BITS))
-    distinct = np.unique(np.ldexp(digits, exponents - _MEANINGFUL_BITS))
-    return 2 * len(np.unique(distinct.astype(np.float32))) >= len(distinct)
+    return 2 * len(np.unique(thresholds.astype(np.float32))) >= len(thresholds)
 
 
 def _narrow(thresholds: np.ndarray) -> np.ndarray:
-    """Return the largest float32 that is to go left of each threshold.
-
-    Only the nearest float32 is in doubt, as values on both sides are cast to it. It
-    stands for itself, unless the threshold is a short decimal: midway between 0.6 and
-    0.8, the value to get right is 0.7 as float64 has it.
-    """
+    """Return the largest float32 that goes left of each threshold."""
     nearest = thresholds.astype(np.float32)
-    decimal = nearest.astype(str).astype(np.float64)
-    is_decimal = np.isclose(decimal, thresholds, rtol=2.0**-_MEANINGFUL_BITS, atol=0)
-    goes_left = np.where(is_decimal, decimal, nearest) <= thresholds
-    return np.where(goes_left, nearest, np.nextafter(nearest, np.float32(-np.inf)))
+    lower = np.nextafter(nearest, np.float32(-np.inf))
+    return np.where(nearest <= thresholds, nearest, lower)
 
 
 def _name(forest: Any, column: int) -> str:

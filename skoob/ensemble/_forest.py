@@ -46,8 +46,8 @@ class BaseForest(BaseResampling):
         """Return the same trees as a fitted scikit-learn random forest.
 
         SHAP, `plot_tree` and ONNX converters accept the result. It predicts as this
-        forest does, except for a value so near a threshold that scikit-learn's cast
-        to float32 hides its side. It has no bags and no out-of-bag attributes.
+        forest does, except between training values that scikit-learn's cast to
+        float32 cannot tell apart. It has no bags and no out-of-bag attributes.
 
         Raises
         ------
@@ -108,7 +108,8 @@ class ForestClassifier(AveragingClassifierMixin, BaseForest):
     --------
     >>> from sklearn.datasets import load_wine
     >>> from skoob import ForestClassifier
-    >>> ForestClassifier(random_state=0).fit(*load_wine(return_X_y=True)).oob_score_ > 0.95
+    >>> forest = ForestClassifier(random_state=0).fit(*load_wine(return_X_y=True))
+    >>> forest.oob_score_ > 0.95
     True
     """
 

@@ -78,7 +78,7 @@ def refit_matches(single: Any, bag: np.ndarray, data: TrainingSet) -> bool:
         np.arange(0, data.n_rows, -(-data.n_rows // _MOST_PROBE_ROWS))
     )
     expected = single.predict(0, probe)
-    trials = [(X[bag], data.y[bag], {})]
+    trials: list[Any] = [(X[bag], data.y[bag], {})]
     if has_fit_parameter(member, "sample_weight"):
         weightings = _weightings(np.bincount(bag, minlength=data.n_rows), data)
         trials[:0] = [(X, data.y, {"sample_weight": each}) for each in weightings]

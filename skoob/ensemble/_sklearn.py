@@ -52,6 +52,19 @@ def not_its_rows() -> ValueError:
     )
 
 
+def require_rows_outside_bags(ensemble: Any, data: TrainingSet) -> None:
+    """Refuse an ensemble, of either library, that gives every member every row."""
+    if getattr(ensemble, "bootstrap", True):
+        return
+    size = ensemble.max_samples
+    whole = size in (None, data.n_rows) or (isinstance(size, float) and size == 1)
+    if whole or is_sklearn_class(ensemble, _FORESTS):
+        raise ValueError(
+            f"{type(ensemble).__name__} with bootstrap=False fits every member on "
+            "every row, so no row is out of bag. Set bootstrap=True."
+        )
+
+
 class ScikitEnsemble:
     """One of scikit-learn's ensembles, with the same methods as `OwnEnsemble`."""
 
@@ -113,13 +126,7 @@ class ScikitEnsemble:
                 "skoob's ForestClassifier or ForestRegressor, or pass the member "
                 "itself as estimator, which skoob bags by group."
             )
-        size = ensemble.max_samples
-        whole = size in (None, data.n_rows) or (isinstance(size, float) and size == 1)
-        if not ensemble.bootstrap and (whole or not is_bagging(ensemble)):
-            raise ValueError(
-                f"{name} with bootstrap=False fits every member on every row, so no "
-                "row is out of bag. Set bootstrap=True."
-            )
+        require_rows_outside_bags(ensemble, data)
 
     def _require_room(self, data: TrainingSet) -> None:
         """Refuse full trees for so many classes that they would fill the memory."""

@@ -16,7 +16,12 @@ from .._members.estimators import final_step
 from .._oob import Pool, pool_votes
 from ._bagged import BaggedClassifier, BaggedRegressor
 from ._base import FREE_ARGUMENTS, BaseBagging, Provenance, require_growth
-from ._sklearn import ScikitEnsemble, is_sklearn_ensemble, not_its_rows
+from ._sklearn import (
+    ScikitEnsemble,
+    is_sklearn_ensemble,
+    not_its_rows,
+    require_rows_outside_bags,
+)
 
 
 class OwnEnsemble:
@@ -32,6 +37,7 @@ class OwnEnsemble:
         """Fit the members that are missing, and pool their votes."""
         ensemble = self.estimator
         check_arguments(ensemble, ensemble._rules)
+        require_rows_outside_bags(ensemble, data)
         ensemble._grow(data, pool)
 
     def reopen(self) -> "OwnEnsemble":
@@ -39,6 +45,7 @@ class OwnEnsemble:
         return OwnEnsemble(shallow_copy(self.estimator).set_params(warm_start=True))
 
     def require_training_rows(self, data: TrainingSet, n_jobs: int | None) -> None:
+        require_rows_outside_bags(self.estimator, data)
         then = self.estimator._provenance.data
         now = fingerprint(data, encoded=self.estimator._schema is not None)
         changed = changed_keys(then, now)

@@ -1,50 +1,176 @@
 """Permutation importance from each member's out-of-bag rows."""
 
-from typing import Any, Self
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import check_array, get_tags
 
-from .._bags import Bags
+from .._arguments import (
+    BOOLEAN,
+    CALLABLE,
+    FRACTION,
+    NONE,
+    SCORER,
+    Rules,
+    check_argument,
+    check_arguments,
+    instance,
+    integer,
+    number,
+    one_of,
+)
 from .._base import atomic
-from .._data import TrainingSet
-from .._members import Members
-from .._oob import Pool, point_losses, replay
-from .._parallel import Progress
+from .._data import Table, TrainingSet
+from .._data.table import is_dataframe
+from .._frames import frame_library, make_frame
+from .._metrics import make_metric
+from .._oob import Pool
+from .._random import resolve_seed
 from .._storage import public
 from ..ensemble._wrapper import EnsembleWrapper
+from ._containers import as_columns, pad_columns, take_columns
+from ._features import find_features
+from ._impurity import impurity_shares
+from ._losses import LOSSES, make_loss
+from ._passes import Passes
+from ._selection import RELATIVE_THRESHOLD, best_first, keep_best, reaching, significant
+from ._shuffles import Shuffle
+from ._tally import Question, Tally
 
-
-def _drops(members: Members, bags: Bags, data: TrainingSet) -> np.ndarray:
-    drops = np.zeros((len(members), np.shape(data.table.raw)[1]))
-    for member, seed in enumerate(bags.seeds):
-        rows = np.flatnonzero(bags.out_of_bag[member])
-        if not len(rows):
-            continue
-        X = data.table.take(rows)
-        X = X.toarray() if hasattr(X, "toarray") else np.array(X)
-        donors = np.random.default_rng(seed).permutation(len(rows))
-        before = point_losses(members.predict(member, X, rows), data.y[rows]).mean()
-        for column in range(X.shape[1]):
-            shuffled = X.copy()
-            shuffled[:, column] = X[donors, column]
-            after = point_losses(members.predict(member, shuffled, rows), data.y[rows])
-            drops[member, column] = after.mean() - before
-    return drops
+MOST_ROW_IMPORTANCES = 2**29
 
 
 @public
 class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
-    """Ranks and selects columns by the members' loss when each is shuffled."""
+    """Ranks, tests and selects columns by the out-of-bag loss when each is shuffled.
 
-    threshold: float
+    A feature is one column, or one of `feature_groups`. Larger always means more
+    important.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        None is `ForestClassifier(n_estimators=500)`; for regression pass
+        `ForestRegressor()`. A bagged ensemble is cloned and fitted, or read as it is
+        if frozen. Any other estimator or `Pipeline` is bagged.
+    n_estimators : int, default=None
+        The number of members; None leaves the ensemble's own.
+    scoring : str, callable or None, default=None
+        The metric whose drop is measured: a scorer, its name, or a function of
+        `(y_true, y_pred)`. None is balanced accuracy, or mean squared error.
+        "accuracy" gives R's mean decrease in accuracy, unscaled.
+    n_repeats : int, default=1
+        How often each member's rows are shuffled.
+    aggregate : {"member", "ensemble"}, default="member"
+        Whether to average the members' own drops, as Breiman did, or to take the drop
+        of their pooled out-of-bag predictions.
+    feature_groups : list of lists, dict of lists or "correlated", default=None
+        Columns, by name or position, to shuffle, report and select together; a dict
+        names the groups. Other columns stay single. "correlated" groups columns whose
+        absolute rank correlations average 0.7 or more.
+    threshold : "auto", float, str or None, default="auto"
+        "auto" keeps the features that are significant at `fdr`; if none is, it keeps
+        the best and warns. Otherwise, the least importance to keep: a number, "mean"
+        (or None), "median", or a multiple such as "1.25*mean".
+    fdr : float, default=0.1
+        The false discovery rate of `threshold="auto"`.
+    max_features : int or callable, default=None
+        The most features to keep, or a function of `X` that returns it. A group counts
+        once. To keep exactly this many, set `threshold=-np.inf`.
+    per_row : bool, default=False
+        Whether to compute `row_importances_`, at 8 bytes per row and feature.
+    n_jobs : int, default=None
+        The number of workers. It never changes a result.
+    random_state : int, RandomState or None, default=None
+        Seeds the ensemble and the shuffles; None leaves the ensemble's own.
+    verbose : int, default=0
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    importances_mean_ : ndarray of shape (n_features,)
+        The mean drop in the score.
+    importances_std_ : ndarray of shape (n_features,)
+        Its standard deviation over members, or over repeats for the pooled drop (NaN
+        with one repeat).
+    importances_stderr_ : ndarray of shape (n_features,)
+        The standard error of that mean: noise that more members, or repeats, remove.
+    pvalues_ : ndarray of shape (n_features,)
+        One-sided, approximate and conservative, from the variation of the members'
+        drops over rows, or over `groups`: noise that only more data removes.
+    class_importances_ : ndarray of shape (n_features, n_classes)
+        The drop among each class's rows. For classifiers only.
+    row_importances_ : ndarray of shape (n_samples, n_features)
+        The rise in each row's loss, or NaN if it was never judged. With `per_row` only.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's importance, or its group's, clipped at 0 for `RFE` and
+        `SelectFromModel`.
+    feature_names_ : ndarray of shape (n_features,)
+        The features' names, in the order of their first columns.
+    column_features_ : ndarray of shape (n_features_in_,)
+        The feature that each column belongs to.
+    estimator_ : estimator
+        The fitted ensemble.
+
+    Notes
+    -----
+    P-values and the figures by class and by row need a loss per row. Accuracy,
+    balanced accuracy, Brier score, log loss, and squared and absolute error have one.
+    With any other `scoring`, those three attributes follow the default metric.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skoob import OOBPermutationImportance
+    >>> X = np.random.default_rng(0).normal(size=(500, 6))
+    >>> y = X[:, 1] + X[:, 4] > 0
+    >>> selector = OOBPermutationImportance(random_state=0).fit(X, y)
+    >>> selector.get_feature_names_out().tolist()
+    ['x1', 'x4']
+    """
+
+    _rules: ClassVar[Rules] = {
+        **EnsembleWrapper._rules,
+        "scoring": SCORER,
+        "n_repeats": (integer(1, 1_000_000),),
+        "aggregate": (one_of("member", "ensemble"),),
+        "feature_groups": (
+            NONE,
+            one_of("correlated"),
+            instance("a list or dict of lists", list, tuple, np.ndarray, Mapping),
+        ),
+        "threshold": (one_of("auto"), number(), RELATIVE_THRESHOLD, NONE),
+        "fdr": (FRACTION,),
+        "max_features": (NONE, integer(0), CALLABLE),
+        "per_row": (BOOLEAN,),
+    }
+
+    scoring: Any
+    n_repeats: int
+    aggregate: str
+    feature_groups: Any
+    threshold: Any
+    fdr: float
+    max_features: Any
+    per_row: bool
 
     def __init__(
         self,
         estimator: Any = None,
         n_estimators: int | None = None,
         *,
-        threshold: float = 0.0,
+        scoring: Any = None,
+        n_repeats: int = 1,
+        aggregate: str = "member",
+        feature_groups: Any = None,
+        threshold: float | str | None = "auto",
+        fdr: float = 0.1,
+        max_features: Any = None,
+        per_row: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -55,18 +181,160 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
     ) -> Self:
-        """Fit the ensemble and measure each column."""
+        """Fit the ensemble, and measure each feature on its out-of-bag rows.
+
+        A row of weight zero is left out. With `groups`, whole groups are drawn, and
+        are the units of the p-values.
+        """
         data = self._read(X, y, sample_weight, groups)
-        ensemble = self._fit_ensemble(data, Pool.empty(data))
-        n_jobs = self._workers(ensemble)
-        with Progress(self.verbose, "Permuting", len(ensemble)) as progress:
-            batches = ensemble.batches(data, n_jobs)
-            drops = np.concatenate(
-                list(replay(batches, data, _drops, n_jobs, progress))
+        feature_of, names = find_features(self.feature_groups, data.table)
+        question = self._pose_question(data, len(names))
+        most = self._call_max_features(X)
+        pool = Pool.empty(data)
+        ensemble = self._fit_ensemble(data, pool)
+        seed, n_jobs = self._shuffle_seed(), self._workers(ensemble)
+        shuffles = [Shuffle(feature_of, seed, at) for at in range(self.n_repeats)]
+        batches = ensemble.batches(data, n_jobs)
+        self._measure(
+            Passes(batches, data, shuffles, n_jobs, self.verbose), question, pool
+        )
+        self.column_features_ = feature_of
+        self.feature_names_ = np.array(names, dtype=object)
+        self.feature_importances_ = np.fmax(self.importances_mean_, 0)[feature_of]
+        self._called_max_features, self._library = most, frame_library(X)
+        if self.threshold == "auto" and not significant(self.pvalues_, self.fdr).any():
+            warnings.warn(
+                f"No feature is significant at fdr={self.fdr}, so threshold='auto' "
+                "keeps only the best one. Add rows, raise fdr, or set a threshold.",
+                stacklevel=3,
             )
-        self.importances_mean_ = drops.mean(axis=0)
         return self
 
-    def _get_support_mask(self) -> np.ndarray:
+    def _pose_question(self, data: TrainingSet, n_features: int) -> Question:
+        classify = data.classes is not None
+        default = "balanced_accuracy" if classify else "neg_mean_squared_error"
+        metric = make_metric(default if self.scoring is None else self.scoring, data)
+        if self.per_row and data.n_rows * n_features > MOST_ROW_IMPORTANCES:
+            raise ValueError(
+                f"per_row=True would keep over {MOST_ROW_IMPORTANCES:,} figures. "
+                "Sample the rows, group the columns, or set per_row=False."
+            )
+        own_loss = metric.name if metric.name in LOSSES else None
+        loss = make_loss(own_loss or default, data, n_features)
+        return Question(loss, None if own_loss else metric, n_features, self.per_row)
+
+    def _call_max_features(self, X: Any) -> int | None:
+        if not callable(self.max_features):
+            return None
+        most = self.max_features(X)
+        check_argument(type(self).__name__, "max_features(X)", most, integer(0))
+        return int(most)
+
+    def _shuffle_seed(self) -> int:
+        """Return what, beside each member's own seed, decides its shuffles."""
+        if self.random_state is not None:
+            return resolve_seed(self.random_state)
+        inner = self.estimator_.random_state
+        return int(inner) if isinstance(inner, Integral) else 0
+
+    def _measure(self, passes: Passes, question: Question, pool: Pool) -> None:
+        if not pool.counts[passes.data.row_weights > 0].any():
+            raise ValueError(
+                f"No row is out of bag (n_samples={passes.data.n_rows}), so there is "
+                "nothing to shuffle. Use more rows, or smaller bags."
+            )
+        if self.aggregate == "member":
+            members = passes.judge_members(question)
+            self._publish(members, pool.counts)
+        else:
+            members = passes.judge_members(
+                question._replace(metric=None, per_row=False)
+            )
+            counts = (pool.counts > 0) * self.n_repeats
+            self._publish(passes.judge_ensemble(question, pool), counts)
+        self.pvalues_ = members.pvalues()
+
+    def _publish(self, tally: Tally, counts: np.ndarray) -> None:
+        if not tally.scored.any():
+            raise ValueError(
+                f"scoring={self.scoring!r} is undefined on the out-of-bag rows, which "
+                "may lack a class. Use the default scoring, aggregate='ensemble', or "
+                "more rows."
+            )
+        self.importances_mean_, self.importances_std_ = tally.mean_and_spread()
+        self.importances_stderr_ = self.importances_std_ / np.sqrt(tally.scored.sum())
+        if self._classifies():
+            self.class_importances_ = tally.class_means()
+        if self.per_row:
+            self.row_importances_ = tally.row_means(counts)
+
+    @property
+    def impurity_importances_(self) -> np.ndarray:
+        """Each feature's share of the decrease in impurity; for tree members only."""
         self._require_fit()
-        return self.importances_mean_ >= self.threshold
+        shares = impurity_shares(self.estimator_, len(self.column_features_))
+        return np.bincount(self.column_features_, shares)
+
+    def _selected_features(self) -> np.ndarray:
+        """Apply the arguments as they are now, so that changing one needs no refit."""
+        self._require_fit()
+        check_arguments(self, self._rules)
+        importances, most = self.importances_mean_, self.max_features
+        if callable(most):
+            most = self._called_max_features
+        if self.threshold != "auto":
+            return keep_best(reaching(importances, self.threshold), importances, most)
+        kept = significant(self.pvalues_, self.fdr)
+        if not kept.any():
+            kept[best_first(importances)[0]] = True
+        return keep_best(kept, importances, most)
+
+    def _get_support_mask(self) -> np.ndarray:
+        return self._selected_features()[self.column_features_]
+
+    def transform(self, X: Any) -> Any:
+        """Return the selected columns, in the container and types that they came in."""
+        X = as_columns(self._table(X).raw)
+        if not is_dataframe(X) and not get_tags(self).input_tags.allow_nan:
+            check_array(X, dtype=None, accept_sparse=True)
+        columns = self.get_support(indices=True)
+        if not len(columns):
+            warnings.warn(
+                "No features were selected. Lower threshold, or raise max_features.",
+                stacklevel=2,
+            )
+        return take_columns(X, columns)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return `X` with zeros in place of the columns that were not selected."""
+        kept, X = self.get_support(), as_columns(Table(X).raw)
+        if X.shape[1] != kept.sum():
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but {kept.sum()} were selected. Pass "
+                "what transform returned."
+            )
+        unnamed = [f"x{column}" for column in range(len(kept))]
+        return pad_columns(X, kept, list(getattr(self, "feature_names_in_", unnamed)))
+
+    def to_frame(self) -> Any:
+        """Return one row per feature, best first, in the library that `X` came in."""
+        selected = self._selected_features()
+        columns = {
+            "feature": self.feature_names_,
+            "importance": self.importances_mean_,
+            "std": self.importances_std_,
+            "stderr": self.importances_stderr_,
+            "pvalue": self.pvalues_,
+            "selected": selected,
+        }
+        if (impurity := getattr(self, "impurity_importances_", None)) is not None:
+            columns["impurity"] = impurity
+        for position, label in enumerate(getattr(self, "classes_", ())):
+            columns[f"class {label}"] = self.class_importances_[:, position]
+        order = best_first(self.importances_mean_)
+        return make_frame(self._library, {k: v[order] for k, v in columns.items()})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

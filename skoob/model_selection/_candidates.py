@@ -18,6 +18,7 @@ from ._pipelines import (
     earlier_steps,
     final_prefix,
     fit_earlier_steps,
+    refuse_frozen,
     refuse_leaks,
     with_final_step,
 )
@@ -40,12 +41,14 @@ class Candidate(NamedTuple):
 
 def make_candidate(position: int, estimator: Any, params: dict[str, Any]) -> Candidate:
     """Apply one setting, and refuse a model that has no honest out-of-bag score."""
+    refuse_frozen(estimator)
     model = clone(estimator).set_params(**clone(params, safe=False))
+    refuse_frozen(model)
     last = final_step(model)
     refuse_unreadable(last)
     if not is_ensemble(last):
         raise ValueError(
-            "estimator must be an unfitted bagged ensemble, or a Pipeline that ends in "
+            "estimator must be a bagged ensemble, or a Pipeline that ends in "
             f"one, but {type(last).__name__} is not. Pass a forest, bag it with "
             "BaggedClassifier or BaggedRegressor, or use GridSearchCV."
         )
@@ -57,7 +60,7 @@ def make_candidate(position: int, estimator: Any, params: dict[str, Any]) -> Can
     return Candidate(position, model, frozenset(keys.items()) - own, own)
 
 
-def _value_key(value: Any) -> Hashable:
+def _value_key(value: Any) -> Any:
     # The type tells max_features=1 from 1.0.
     plain = isinstance(value, str | int | float | np.generic)
     return (type(value), value) if plain else id(value)

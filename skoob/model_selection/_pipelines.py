@@ -39,6 +39,14 @@ def with_final_step(model: Any, ensemble: Any) -> Any:
     return twin
 
 
+def refuse_frozen(model: Any) -> None:
+    """Refuse a model whose ensemble is frozen, alone or with its pipeline."""
+    if isinstance(model, FrozenEstimator):
+        raise ValueError("A frozen estimator cannot be searched. Pass it unfrozen.")
+    if hasattr(model, "steps"):
+        refuse_frozen(model.steps[-1][1])
+
+
 def refuse_leaks(model: Any) -> None:
     """Refuse the earlier steps that declare that they resample or need labels."""
     for name, step in earlier_steps(model):

@@ -93,7 +93,9 @@ def _param_column(name: str, settings: list[dict[str, Any]]) -> np.ndarray:
         row: params[name] for row, params in enumerate(settings) if name in params
     }
     kinds = {type(value) for value in values.values()}
-    numeric = len(kinds) == 1 and issubclass(*kinds, int | float | np.number)
+    numeric = len(kinds) == 1 and all(
+        issubclass(kind, int | float | np.number) for kind in kinds
+    )
     column = np.ma.masked_all(len(settings), dtype=kinds.pop() if numeric else object)
     for row, value in values.items():
         column[row] = value

@@ -137,7 +137,7 @@ class OOBCurveDisplay:
             )
         ax.set(xlabel="Members", ylabel=literal(self.ylabel))
         if name is not None or self.class_lines_ or self.stop_marker_:
-            ax.legend(loc="upper right")
+            ax.legend(loc="best")
         return self
 
     def _draw_classes(

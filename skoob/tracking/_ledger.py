@@ -1,7 +1,7 @@
 """Each row's running margin and loss, and the kernel that keeps them up to date."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -175,7 +175,7 @@ def _add(
 
 @inlined
 def _add_shares(
-    votes: Votes, arrival: np.record, rows: _Rows, row: int, count: int
+    votes: Votes, arrival: Any, rows: _Rows, row: int, count: int
 ) -> tuple[float, float]:
     """Add a vote for classes to a row; return its margin, and 1 if it is now wrong.
 
@@ -183,7 +183,8 @@ def _add_shares(
     to the first class, as in `argmax`. Outcomes are unpredictable: no branches.
     """
     sums, label = rows.sums[row], index(rows.labels[row])
-    rival, entry, size = index(rows.rivals[row]), index(arrival.first), arrival.size
+    rival, entry = index(rows.rivals[row]), index(arrival.first)
+    size: int = arrival.size
     while size:
         named = index(votes.entry_outputs[entry])
         best, total = sums[rival], sums[named] + votes.entry_values[entry]

@@ -26,11 +26,13 @@ def summarize(tracker: Any, variance_explained: float | None) -> str:
     }
     if variance_explained is not None:
         facts["OOB mean squared error"] = f"{error:.6g}"
-        facts["Spread over seeds"] = f"{spread:.2g}"
+        facts["Spread over seeds"] = None if np.isnan(spread) else f"{spread:.2g}"
         facts["Variance explained"] = f"{variance_explained:.2%}"
         return _list_facts(facts)
     facts["OOB error"] = f"{error:.2%}"
-    facts["Spread over seeds"] = f"{100 * spread:.2f} points"
+    facts["Spread over seeds"] = (
+        None if np.isnan(spread) else f"{100 * spread:.2f} points"
+    )
     return f"{_list_facts(facts)}\n\n{_tabulate_classes(tracker)}"
 
 

@@ -22,7 +22,7 @@ from ._curve import Curve, History
 from ._summary import summarize
 
 _ERROR_RATE_TOL = 0.002
-_SQUARED_ERROR_TOL = 0.007
+_SQUARED_ERROR_TOL = 0.01
 
 
 @public
@@ -52,7 +52,7 @@ class OOBTrackingForest(PredictingWrapper):
         less than `tol`.
     tol : float, default=None
         An error rate, by default 0.002; for regression a share of the mean squared
-        error, by default 0.007.
+        error, by default 0.01.
     n_jobs : int, default=None
         The number of workers. It never changes a result.
     random_state : int, RandomState or None, default=None

@@ -36,9 +36,9 @@ class UnderSampling:
                 own_seed = substream(seeds[member : member + 1], purpose=3)
                 self._add_missing_classes(out_of_bag[member], int(own_seed[0]))
                 counts[member] = self._within(~out_of_bag[member]).draw(own_seed)[0]
-        for label in np.flatnonzero(self.repeats > 1):
+        for label in np.flatnonzero(self.repeats > 1).tolist():
             counts[:, self._rows_of(label)] *= self.repeats[label]
-        for label in np.flatnonzero(self.judged_inside):
+        for label in np.flatnonzero(self.judged_inside).tolist():
             out_of_bag[:, self._rows_of(label)] = True
         return Bags(counts, out_of_bag, seeds)
 
@@ -50,7 +50,7 @@ class UnderSampling:
         assert self.by_group is not None
         groups = self.by_group.groups
         assert groups is not None
-        for label in np.flatnonzero(self.classes.sizes):
+        for label in np.flatnonzero(self.classes.sizes).tolist():
             rows = self._rows_of(label)
             if out_of_bag[rows].all():
                 out_of_bag[groups == groups[rows[seed % len(rows)]]] = False
@@ -95,7 +95,7 @@ def bag_sizes(
 
 
 def _resolve(strategy: Any, data: TrainingSet) -> dict[int, int]:
-    """Return the counts, by class position, that imbalanced-learn reads in a strategy."""
+    """Return the counts by class position, as imbalanced-learn reads a strategy."""
     from imblearn.utils import check_sampling_strategy  # Slow to import.
 
     assert data.classes is not None
@@ -104,8 +104,8 @@ def _resolve(strategy: Any, data: TrainingSet) -> dict[int, int]:
     for label, count in counts.items():
         if count < 1 or count != int(count):
             raise ValueError(
-                f"sampling_strategy asks for {count} rows of class {label!r}. Every bag "
-                "holds every class: ask for a whole number of at least 1."
+                f"sampling_strategy asks for {count} rows of class {label!r}. Every "
+                "bag holds every class: ask for a whole number of at least 1."
             )
     return {int(np.searchsorted(data.classes, k)): int(n) for k, n in counts.items()}
 

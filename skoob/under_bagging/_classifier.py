@@ -147,9 +147,9 @@ class UnderBaggingClassifier(ClassifierMixin, DefaultEstimatorMixin, BaseBagging
         self._keep_arguments(locals())
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the members' mean, which assumes equal class sizes, or its calibration.
+        """Return the members' mean, which assumes equal class sizes.
 
-        Without `calibration` these are not the classes' true probabilities.
+        Only with `calibration` are these the classes' true probabilities.
         """
         votes = self._mean_outputs(X)
         return self._decision.probabilities(votes)
@@ -218,6 +218,7 @@ class UnderBaggingClassifier(ClassifierMixin, DefaultEstimatorMixin, BaseBagging
     def _publish(self, data: TrainingSet, pool: Pool, metric: Metric) -> None:
         learner, means = self._decision_learner(data), pool.means()
         votes = Predictions(data.y, means, data.classes, data.weights)
+        decisions: np.ndarray | None
         if learner.needs_labels:
             means, decisions = self._learn_decision(learner, votes, data, pool)
         else:
@@ -240,12 +241,12 @@ class UnderBaggingClassifier(ClassifierMixin, DefaultEstimatorMixin, BaseBagging
         groups = None if data.groups is None else data.groups[rows]
         sizes = class_sizes(data)
         judged = np.bincount(data.y[rows], minlength=data.n_outputs)
-        if (judged[sizes > 1] == 0).any() or len(
-            set(rows[:2] if groups is None else groups)
-        ) < 2:
+        n_units = len(rows if groups is None else np.unique(groups))
+        if (judged[sizes > 1] == 0).any() or n_units < 2:
+            cause = self._explain_uncovered(data, pool.counts == 0)
             raise ValueError(
-                "calibration and a scorer as threshold are learnt from out-of-bag votes, "
-                f"but a class has none. {self._explain_uncovered(data, pool.counts == 0)}"
+                "calibration and a scorer as threshold are learnt from out-of-bag "
+                f"votes, but a class has none. {cause}"
             )
         covered = votes.take(rows)
         self._decision = learner.learn(covered)
@@ -259,7 +260,7 @@ class UnderBaggingClassifier(ClassifierMixin, DefaultEstimatorMixin, BaseBagging
     def _explain_uncovered(self, data: TrainingSet, uncovered: np.ndarray) -> str:
         plan, available = self._plan, class_sizes(data)
         whole = plan.classes.sizes == available
-        if plan.by_group is not None:
+        if data.groups is not None:
             if self.minority_fraction == 1:
                 return "Every bag draws every group: set minority_fraction below 1."
             pairs = np.unique(np.column_stack([data.y, data.groups]), axis=0)
@@ -277,9 +278,9 @@ class UnderBaggingClassifier(ClassifierMixin, DefaultEstimatorMixin, BaseBagging
             and (whole & ~plan.judged_inside)[data.y[uncovered]].any()
         ):
             return (
-                "Every bag holds the whole class, and the member has no bags of its own "
-                "to judge it by. Set minority_fraction below 1, ask sampling_strategy "
-                "for fewer rows, or use a forest as the member."
+                "Every bag holds the whole class, and the member has no bags of its "
+                "own to judge it by. Set minority_fraction below 1, ask "
+                "sampling_strategy for fewer rows, or use a forest as the member."
             )
         return super()._explain_uncovered(data, uncovered)
 

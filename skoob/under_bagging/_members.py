@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_polars_dataframe
 
 from .._bags import Bags
 from .._data import Table, TrainingSet
-from .._data.table import is_dataframe
 from .._members import vote
 from .._members.estimators import EstimatorMembers, bag_weights, fit_clone, seeded_clone
 from .._members.votes import add_votes
@@ -109,20 +108,19 @@ class UnderBagLearner:
     ) -> tuple[Any, np.ndarray, np.ndarray]:
         """Return the sampler's rows and labels, and the rows that they come from."""
         sampler = seeded_clone(self.sampler, seed >> 32)
-        sampled, y = sampler.fit_resample(X, data.labels[rows])
+        # imbalanced-learn takes any frame for one of pandas.
+        readable = X.to_numpy() if is_polars_dataframe(X) else X
+        sampled, y = sampler.fit_resample(readable, data.labels[rows])
         if hasattr(sampler, "sample_indices_"):
             rows = rows[sampler.sample_indices_]
             return data.table.take(rows), data.labels[rows], rows
         if bag_weights(data, rows) is not None:
             raise ValueError(
-                f"{type(sampler).__name__} makes new rows, which have no sample_weight. "
-                "Fit without weights, or use a sampler that only selects rows."
+                f"{type(sampler).__name__} makes new rows, which have no weights. "
+                "Fit without sample_weight, or use a sampler that only selects rows."
             )
-        if is_dataframe(X) and not is_dataframe(sampled):
-            library = nw.get_native_namespace(X)
-            sampled = nw.from_numpy(
-                sampled, list(X.columns), backend=library
-            ).to_native()
+        if is_polars_dataframe(X):
+            sampled = type(X)(sampled.tolist(), schema=X.columns, orient="row")
         return sampled, np.asarray(y), rows
 
     def join(self, parts: list[Any]) -> EstimatorMembers:

@@ -1,0 +1,67 @@
+"""Moves columns about without leaving the user's container or changing their types."""
+
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
+from scipy import sparse
+
+from .._data.table import is_dataframe
+
+
+def as_columns(X: Any) -> Any:
+    """Return a dataframe, sparse matrix or array as it is, and lists as an array."""
+    if not (is_dataframe(X) or sparse.issparse(X) or isinstance(X, np.ndarray)):
+        array = np.asarray(X)
+        X = np.array(X, dtype=object) if array.dtype.kind in "US" else array
+    if len(X.shape) != 2:
+        raise ValueError(
+            f"Importance is per column, so X must be a 2D table, not {len(X.shape)}D. "
+            "Reshape your data, with reshape(-1, 1) for one column."
+        )
+    return X
+
+
+def take_columns(X: Any, columns: np.ndarray) -> Any:
+    return X.iloc[:, columns] if is_pandas_dataframe(X) else X[:, columns]
+
+
+def with_donated(X: Any, columns: np.ndarray) -> Any:
+    """Return a copy in which each row has these columns of the next row."""
+    donors = np.roll(np.arange(X.shape[0]), -1)
+    if is_polars_dataframe(X):
+        return X.with_columns(X.to_series(int(c)).gather(donors) for c in columns)
+    if sparse.issparse(X):
+        sources = np.arange(X.shape[1])
+        sources[columns] = X.shape[1] + np.arange(len(columns))
+        wider = sparse.hstack([X, X[:, columns][donors]], format=X.format)
+        return wider[:, sources].sorted_indices()
+    if is_pandas_dataframe(X):
+        mixed = X.copy(deep=False)
+        for column in columns:
+            mixed.isetitem(int(column), X.iloc[donors, column].set_axis(X.index))
+        return mixed
+    mixed = X.copy()
+    mixed[:, columns] = X[np.ix_(donors, columns)]
+    return mixed
+
+
+def pad_columns(X: Any, kept: np.ndarray, names: list[Any]) -> Any:
+    """Put the columns of `X` where `kept` is true, and zeros elsewhere."""
+    n_rows, n_kept = X.shape
+    # Position `n_kept` is a new column of zeros.
+    sources = np.where(kept, np.cumsum(kept) - 1, n_kept)
+    zeros = np.zeros((n_rows, 1), dtype=np.int64)
+    if is_polars_dataframe(X):
+        columns = [*X.get_columns(), zeros[:, 0]]
+        return type(X)(
+            {name: columns[at] for name, at in zip(names, sources, strict=True)}
+        )
+    if is_pandas_dataframe(X):
+        wider = X.set_axis(range(n_kept), axis=1)
+        wider = wider.reindex(columns=range(n_kept + 1), fill_value=0)
+        return take_columns(wider, sources).set_axis(names, axis=1)
+    if sparse.issparse(X):
+        wider = sparse.hstack([X, type(X)((n_rows, 1), dtype=X.dtype)], format=X.format)
+        return take_columns(wider, sources)
+    return take_columns(np.hstack([X, zeros.astype(X.dtype)]), sources)

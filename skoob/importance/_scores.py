@@ -1,0 +1,77 @@
+"""Metrics that are no mean over rows: a member is scored again for each feature."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._data import TrainingSet
+from .._metrics import Metric, Predictions
+from ._shuffles import Changes
+
+# The score once some changes are made, given their positions in `Changes.after`.
+_Rescorer = Callable[[np.ndarray], float]
+_NO_CHANGES = np.empty(0, dtype=np.intp)
+
+
+def score_drops(
+    changes: Changes, metric: Metric, data: TrainingSet
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return one member's changed features and their drops; None if it has no score."""
+    rows = changes.before.rows
+    if not len(rows):
+        return None
+    weights = None if data.weights is None else data.weights[rows]
+    before = Predictions(data.y[rows], changes.before.dense(), data.classes, weights)
+    lacks_class = data.classes is not None and (
+        np.count_nonzero(np.bincount(before.y)) < data.n_outputs
+    )
+    if metric.name == "roc_auc":
+        if lacks_class:
+            return None
+        rescore = _roc_auc_rescorer(before, changes)
+    else:
+        rescore = _any_rescorer(before, changes, metric)
+    try:
+        score = rescore(_NO_CHANGES)
+    except ValueError:
+        if lacks_class:  # Many metrics insist on every class.
+            return None
+        raise
+    if np.isnan(score):
+        return None
+    order = np.argsort(changes.features, kind="stable")
+    features, starts = np.unique(changes.features[order], return_index=True)
+    scores = [rescore(part) for part in np.split(order, starts)[1:]]
+    return features, score - np.array(scores)
+
+
+def _any_rescorer(before: Predictions, changes: Changes, metric: Metric) -> _Rescorer:
+    after = changes.after
+
+    def rescore(part: np.ndarray) -> float:
+        made = after._replace(rows=after.rows[part], arrivals=after.arrivals[part])
+        outputs = before.outputs.copy()
+        outputs[made.rows] = made.dense()
+        return metric(Predictions(before.y, outputs, before.classes, before.weights))
+
+    return rescore
+
+
+def _roc_auc_rescorer(before: Predictions, changes: Changes) -> _Rescorer:
+    """Keep each class's weight at each distinct probability, and move only changes."""
+    old, new = before.outputs[:, 1], changes.after.dense()[:, 1]
+    levels, moved = np.unique(np.concatenate([old, new])), changes.after.rows
+    weights = np.ones(len(old)) if before.weights is None else before.weights
+    old_cells = 2 * np.searchsorted(levels, old) + before.y
+    new_cells = 2 * np.searchsorted(levels, new) + before.y[moved]
+    held = np.bincount(old_cells, weights, 2 * len(levels))
+
+    def rescore(part: np.ndarray) -> float:
+        rows = moved[part]
+        gained = np.bincount(new_cells[part], weights[rows], len(held))
+        lost = np.bincount(old_cells[rows], weights[rows], len(held))
+        negatives, positives = (held + (gained - lost)).reshape(-1, 2).T
+        beaten = np.cumsum(negatives) - negatives / 2
+        return float((positives * beaten).sum() / (positives.sum() * negatives.sum()))
+
+    return rescore

@@ -1,0 +1,215 @@
+"""The permuting kernel and every reported figure, against slow and plain twins."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn import ensemble, metrics
+from sklearn.linear_model import LogisticRegression
+
+import skoob
+from skoob._data import read_training_set
+from skoob._tree import permuting
+from skoob._tree.routing import find_leaves
+from skoob.ensemble._sources import open_ensemble
+from skoob.importance import _passes
+from skoob.importance._shuffles import Shuffle, shuffled_rows
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def make_table(rng, n_rows, n_columns, *, text=False, missing=False):
+    X = pd.DataFrame(rng.normal(size=(n_rows, n_columns)).round(1)).add_prefix("x")
+    signal = X.iloc[:, :3].sum(axis=1).to_numpy() + rng.normal(size=n_rows)
+    if missing:
+        X = X.mask(rng.random(X.shape) < 0.2)
+    if text:
+        X["x0"] = [f"level {value}" for value in X["x0"].round()]
+    return X, signal
+
+
+def classes_of(signal, n_classes):
+    return np.argsort(np.argsort(signal)) ** 2 * n_classes // len(signal) ** 2
+
+
+@given(
+    seed=st.integers(0, 2**16),
+    n_rows=st.sampled_from([2, 30, 256, 257, 700]),
+    n_columns=st.integers(1, 40),
+    text=st.booleans(),
+    missing=st.booleans(),
+    room=st.sampled_from([1, 24]),
+)
+def test_the_kernel_finds_every_leaf_that_a_donor_changes(
+    seed, n_rows, n_columns, text, missing, room
+):
+    rng = np.random.default_rng(seed)
+    X, y = make_table(rng, n_rows, n_columns, text=text, missing=missing)
+    forest = skoob.ForestRegressor(3, oob_score=False, random_state=seed).fit(X, y)
+    routes = forest._parts[0].routes(forest._read_rows(X))
+    lists = [rng.permutation(n_rows)[:size] for size in (n_rows, 0, n_rows // 2)]
+    rows = np.concatenate(lists).astype(np.uint32)
+    starts = np.cumsum([0, *map(len, lists)])
+    feature_of = rng.integers(-1, n_columns, n_columns)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(permuting, "_LIKELY_FORKS", room)
+        arrivals, detours = permuting.route_with_donors(
+            routes, rows, starts, feature_of
+        )
+
+    for tree in (0, 2):
+        own = np.ascontiguousarray(routes.values[lists[tree]])
+        before = find_leaves(routes._replace(values=own))[tree]
+        assert (arrivals["leaf"][starts[tree] : starts[tree + 1]] == before).all()
+        expected = []
+        for feature in range(n_columns):
+            mixed = np.where(feature_of == feature, np.roll(own, -1, axis=0), own)
+            after = find_leaves(routes._replace(values=mixed))[tree]
+            expected += [
+                (feature, at, after[at]) for at in np.flatnonzero(after != before)
+            ]
+        found = zip(
+            detours.features, detours.positions, detours.arrivals["leaf"], strict=True
+        )
+        assert sorted(list(found)[slice(*detours.starts[tree : tree + 2])]) == expected
+
+
+def shuffled_predictions(model, X, y, weights, repeat):
+    """Yield each member's rows, and its outputs: as they are, then for each feature."""
+    data = read_training_set(X, y, weights, None, classify=hasattr(model, "classes_"))
+    shuffle = Shuffle(model.column_features_, model.random_state, repeat)
+    for members, draw_bags in open_ensemble(model.estimator_).batches(data, None):
+        bags = draw_bags()
+        all_rows, starts = shuffled_rows(bags, data, shuffle)
+        for member, rows in enumerate(np.split(all_rows.astype(int), starts[1:-1])):
+            judged = (bags.counts[member] == 0) & (data.row_weights > 0)
+            assert sorted(rows) == list(np.flatnonzero(judged))
+            tables = [X.iloc[rows].copy() for _ in range(len(model.feature_names_) + 1)]
+            for name, feature in zip(X, model.column_features_, strict=True):
+                tables[feature + 1][name] = X[name].to_numpy()[np.roll(rows, -1)]
+            yield rows, np.array([members.predict(member, table) for table in tables])
+
+
+def brier(y, shares, sample_weight):
+    errors = ((shares - np.eye(shares.shape[1])[y]) ** 2).sum(axis=1)
+    return np.average(errors, weights=sample_weight) / (
+        2 if shares.shape[1] == 2 else 1
+    )
+
+
+SCORES = {
+    "accuracy": lambda y, p, w: metrics.accuracy_score(y, p.argmax(1), sample_weight=w),
+    "balanced_accuracy": lambda y, p, w: metrics.balanced_accuracy_score(
+        y, p.argmax(1), sample_weight=w
+    ),
+    "f1_macro": lambda y, p, w: metrics.f1_score(
+        y, p.argmax(1), sample_weight=w, average="macro"
+    ),
+    "neg_brier_score": lambda y, p, w: -brier(y, p, w),
+    "neg_log_loss": lambda y, p, w: -metrics.log_loss(y, p, sample_weight=w),
+    "roc_auc": lambda y, p, w: metrics.roc_auc_score(y, p[:, 1], sample_weight=w),
+    "neg_mean_squared_error": lambda y, p, w: (
+        -np.average((y - p[:, 0]) ** 2, weights=w)
+    ),
+    "neg_mean_absolute_error": lambda y, p, w: -np.average(abs(y - p[:, 0]), weights=w),
+    "r2": lambda y, p, w: metrics.r2_score(y, p[:, 0], sample_weight=w),
+}
+CLASSIFIERS = [
+    skoob.ForestClassifier(),
+    skoob.ForestClassifier(min_samples_leaf=4),
+    ensemble.RandomForestClassifier(max_depth=4),
+    ensemble.BaggingClassifier(max_features=0.5),
+    ensemble.BaggingClassifier(LogisticRegression(), bootstrap_features=True),
+]
+REGRESSORS = [skoob.ForestRegressor(), ensemble.ExtraTreesRegressor(bootstrap=True)]
+CASES = [(estimator, "balanced_accuracy") for estimator in CLASSIFIERS]
+CASES += [(CLASSIFIERS[1], scoring) for scoring in list(SCORES)[:6]]
+CASES += [(REGRESSORS[at % 2], scoring) for at, scoring in enumerate(list(SCORES)[6:])]
+
+
+def drops_of(scoring, y, weights, rows, outputs):
+    scores = np.array([SCORES[scoring](y[rows], p, weights[rows]) for p in outputs])
+    return scores[0] - scores[1:]
+
+
+def fit_case(estimator, scoring, seed, weighted=True, grouped=True, **arguments):
+    rng, own = np.random.default_rng(seed), type(estimator).__module__ == "skoob"
+    X, y = make_table(rng, 150, 4, text=own, missing=own)
+    if estimator not in REGRESSORS:
+        y = classes_of(y, 2 if scoring == "roc_auc" else 2 + seed % 2)
+    weights = rng.integers(4, size=len(y)) if weighted else np.ones(len(y))
+    model = skoob.OOBPermutationImportance(estimator, 3, scoring=scoring, **arguments)
+    model.set_params(feature_groups=[["x1", "x3"]] if grouped else None)
+    return model.set_params(random_state=seed).fit(X, y, weights), X, y, weights
+
+
+def check_member_drops(case, seed, weighted, grouped, n_repeats):
+    model, X, y, weights = fit_case(*case, seed, weighted, grouped, n_repeats=n_repeats)
+    repeats = [shuffled_predictions(model, X, y, weights, r) for r in range(n_repeats)]
+    drops = np.mean(
+        [[drops_of(case[1], y, weights, *one) for one in repeat] for repeat in repeats],
+        axis=0,
+    )
+    spread = drops.std(axis=0, ddof=1)
+    assert model.importances_mean_ == pytest.approx(drops.mean(axis=0))
+    assert model.importances_std_ == pytest.approx(spread)
+    assert model.importances_stderr_ == pytest.approx(spread / np.sqrt(3))
+
+
+@given(
+    case=st.sampled_from(CASES),
+    seed=st.integers(0, 2**16),
+    weighted=st.booleans(),
+    grouped=st.booleans(),
+    n_repeats=st.integers(1, 2),
+)
+def test_importance_is_the_members_mean_drop(case, seed, weighted, grouped, n_repeats):
+    check_member_drops(case, seed, weighted, grouped, n_repeats)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_each_metric_and_kind_of_member_agrees_with_the_twin(case):
+    check_member_drops(case, seed=1, weighted=True, grouped=True, n_repeats=1)
+
+
+@pytest.mark.parametrize("case", CASES[::2], ids=str)
+def test_the_ensembles_importance_is_the_drop_of_its_pooled_votes(case, monkeypatch):
+    monkeypatch.setattr(_passes, "_MOST_POOLED_CELLS", 700)  # Several passes.
+    model, X, y, weights = fit_case(*case, 0, aggregate="ensemble", n_repeats=2)
+    drops = []
+    for repeat in range(2):
+        sums, counts = np.zeros((4, len(y), 1 + hasattr(model, "classes_"))), 0 * y
+        for rows, outputs in shuffled_predictions(model, X, y, weights, repeat):
+            sums[:, rows] += outputs
+            counts[rows] += 1
+        rows = np.flatnonzero(counts)
+        means = sums[:, rows] / counts[rows, None]
+        means = means.round(12)  # Classes that tie in exact arithmetic tie here.
+        drops.append(drops_of(case[1], y, weights, rows, means))
+    assert model.importances_mean_ == pytest.approx(np.mean(drops, axis=0))
+    assert model.importances_std_ == pytest.approx(np.std(drops, axis=0, ddof=1))
+
+
+@pytest.mark.parametrize("estimator", [CLASSIFIERS[0], CLASSIFIERS[-1]], ids=str)
+def test_classes_rows_and_pvalues_come_from_the_same_drops(estimator):
+    model, X, y, weights = fit_case(estimator, "accuracy", 1, per_row=True)
+    by_class, by_row, shares = (
+        [],
+        np.full((3, len(y), 3), np.nan),
+        np.zeros((len(y), 3)),
+    )
+    for member, (rows, outputs) in enumerate(
+        shuffled_predictions(model, X, y, weights, 0)
+    ):
+        right = (outputs.argmax(axis=2) == y[rows]).astype(float)
+        by_row[member, rows] = drops = (right[0] - right[1:]).T
+        shares[rows] += drops * weights[rows, None] / weights[rows].sum()
+        within = [weights[rows] * (y[rows] == label) for label in range(3)]
+        by_class.append([np.average(drops, axis=0, weights=w) for w in within])
+    assert model.class_importances_ == pytest.approx(np.mean(by_class, axis=0).T)
+    expected = np.ma.masked_invalid(by_row).mean(axis=0).filled(np.nan)
+    assert model.row_importances_ == pytest.approx(expected, nan_ok=True)
+    test = stats.ttest_1samp(shares[weights > 0], 0)
+    assert model.pvalues_ == pytest.approx(stats.t.sf(test.statistic / 2**0.5, test.df))

@@ -1,0 +1,281 @@
+"""Bags, samplers, calibration and thresholds of the under-bagging classifier."""
+
+import numpy as np
+import polars as pl
+import pytest
+from imblearn.over_sampling import SMOTE, RandomOverSampler
+from imblearn.under_sampling import NearMiss, RandomUnderSampler, TomekLinks
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, make_scorer, recall_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+
+import skoob
+from skoob import UnderBaggingClassifier
+from tests.checks import bagged_checks
+
+tolerate_uncovered = pytest.mark.filterwarnings("ignore:.*never out of bag")
+
+
+def classes_of(*sizes, seed=0):
+    """Noise, with classes of these sizes."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    return rng.normal(size=(len(y), 4)), y
+
+
+def bag_counts(model, y):
+    return {tuple(np.bincount(y[rows])) for rows in model.estimators_samples_}
+
+
+@pytest.fixture(scope="module")
+def rare():
+    """Training and test rows with 10% positives."""
+    X, y = make_classification(8000, weights=[0.9], flip_y=0, random_state=0)
+    return X[:3000], y[:3000], X[3000:], y[3000:]
+
+
+@tolerate_uncovered
+@bagged_checks([UnderBaggingClassifier(n_estimators=30, calibration="sigmoid")])
+def test_the_calibrated_classifier_passes_the_checks(estimator, check):
+    check(estimator)
+
+
+@tolerate_uncovered
+@pytest.mark.parametrize(
+    ("strategy", "sizes"),
+    [
+        (0.5, (200, 20)),
+        ("majority", (200, 50, 20)),
+        ("not minority", (200, 50, 20)),
+        ("not majority", (200, 50, 20)),
+        ("all", (200, 50, 20)),
+        ({0: 33, 1: 7}, (200, 50, 20)),
+        (lambda y: {0: int((y == 1).sum())}, (200, 50, 20)),
+    ],
+)
+def test_strategies_mean_what_they_do_in_imbalanced_learn(strategy, sizes):
+    X, y = classes_of(*sizes)
+    expected = RandomUnderSampler(sampling_strategy=strategy).fit_resample(X, y)[1]
+    model = UnderBaggingClassifier(
+        None, 5, sampling_strategy=strategy, minority_fraction=1.0
+    )
+    assert bag_counts(model.fit(X, y), y) == {tuple(np.bincount(expected))}
+
+
+@pytest.mark.parametrize("replacement", [False, True])
+def test_a_bag_takes_the_minority_fraction_and_as_many_others(replacement):
+    X, y = classes_of(500, 50)
+    model = UnderBaggingClassifier(replacement=replacement, random_state=0).fit(X, y)
+    assert bag_counts(model, y) == {(40, 40)}
+    assert any(len(set(rows)) < 80 for rows in model.estimators_samples_) == replacement
+
+
+def test_a_tiny_class_does_not_starve_the_rest_and_weighs_the_same():
+    X, y = classes_of(1000, 100, 5)
+    unsplit = skoob.TreeClassifier(min_samples_split=10_000)
+    for member in (unsplit, skoob.BaggedClassifier(unsplit, 1, bootstrap=False)):
+        model = UnderBaggingClassifier(member, 60, random_state=0).fit(X, y)
+        assert bag_counts(model, y) == {(80, 80, 4)}
+        assert_allclose(model.predict_proba(X[:1]), 1 / 3)
+    model = UnderBaggingClassifier(KNeighborsClassifier(), 60, random_state=0).fit(X, y)
+    assert bag_counts(model, y) == {(80, 80, 80)}
+
+
+@tolerate_uncovered
+@pytest.mark.parametrize("seed", range(5))
+def test_with_groups_every_bag_holds_every_class_and_no_judged_group(seed):
+    X, y = classes_of(200, 6, 3, seed=seed)
+    groups = np.arange(len(y)) % 8
+    model = UnderBaggingClassifier(minority_fraction=0.3, random_state=seed)
+    model.fit(X, y, groups=groups)
+    bags = model._plan.draw(0, 100)
+    for rows, outside in zip(model.estimators_samples_, bags.out_of_bag, strict=True):
+        assert set(y[rows]) == {0, 1, 2}
+        assert not set(groups[rows]) & set(groups[outside])
+    assert bags.out_of_bag.mean() > 0.3
+
+
+def test_with_groups_two_classes_stay_balanced():
+    X, y = classes_of(500, 60)
+    model = UnderBaggingClassifier(random_state=0).fit(X, y, groups=np.arange(560) % 20)
+    assert all(first == second for first, second in bag_counts(model, y))
+
+
+@pytest.mark.parametrize("forest", [skoob.ForestClassifier, RandomForestClassifier])
+def test_the_classic_recipe_judges_the_minority_by_inner_trees(forest):
+    X, y = classes_of(300, 40)
+    model = UnderBaggingClassifier(forest(25), 8, minority_fraction=1.0, random_state=0)
+    model.fit(X, y)
+    row = np.flatnonzero(y == 1)[0]
+    votes = []
+    for member, rows in zip(model.estimators_, model.estimators_samples_, strict=True):
+        pairs = zip(member.estimators_, member.estimators_samples_, strict=True)
+        lacking = [tree for tree, inner in pairs if row not in rows[inner]]
+        votes.append(
+            np.mean([tree.predict_proba(X[[row]])[0] for tree in lacking], axis=0)
+        )
+    assert_allclose(model.oob_decision_function_[row], np.mean(votes, axis=0))
+    assert model.oob_score_ < 0.5 + 3 * 0.042
+
+
+def test_the_classic_recipe_without_inner_bags_gives_nan_and_the_reason():
+    X, y = classes_of(300, 40)
+    with pytest.warns(UserWarning, match="40 of class 1.*no bags of its own"):
+        model = UnderBaggingClassifier(minority_fraction=1.0, random_state=0).fit(X, y)
+    assert_array_equal(np.isnan(model.oob_decision_function_[:, 0]), y == 1)
+    assert np.isnan(model.oob_score_)
+
+
+@pytest.mark.parametrize(
+    "sampler", [SMOTE(), RandomOverSampler(), NearMiss(), TomekLinks()]
+)
+def test_a_sampler_inside_the_bags_scores_chance_on_noise(sampler):
+    X, y = classes_of(500, 100)
+    model = UnderBaggingClassifier(
+        None, 50, sampler=sampler, scoring="roc_auc", random_state=0
+    )
+    assert model.fit(X, y).oob_score_ < 0.5 + 3 * 0.032
+
+
+@tolerate_uncovered
+def test_a_sampler_does_the_balancing_and_its_rows_are_reported():
+    X, y = classes_of(500, 100)
+    model = UnderBaggingClassifier(KNeighborsClassifier(), 3, sampler=NearMiss()).fit(
+        X, y
+    )
+    assert bag_counts(model, y) == {(80, 80)}
+    model.set_params(sampler=SMOTE()).fit(pl.DataFrame(X), y)
+    assert {member.n_samples_fit_ for member in model.estimators_} == {800}
+    with pytest.raises(ValueError, match="SMOTE makes new rows"):
+        model.fit(X, y, sample_weight=1 + y)
+
+
+@pytest.mark.parametrize("calibration", ["sigmoid", "isotonic"])
+def test_calibration_gives_the_true_rate_and_balanced_keeps_the_decision(
+    rare, calibration
+):
+    X, y, X_test, y_test = rare
+    plain = UnderBaggingClassifier(random_state=0).fit(X, y)
+    model = UnderBaggingClassifier(calibration=calibration, random_state=0).fit(X, y)
+    shares = model.predict_proba(X_test)
+    assert plain.predict_proba(X_test)[:, 1].mean() > 0.17
+    assert shares[:, 1].mean() == pytest.approx(y_test.mean(), abs=0.015)
+    assert_array_equal(model.predict(X_test), shares.argmax(axis=1))
+    model.set_params(threshold="balanced", warm_start=True).fit(X, y)
+    assert_array_equal(model.predict_proba(X_test), shares)
+    assert_array_equal(model.predict(X_test), plain.predict(X_test))
+    assert recall_score(y_test, model.predict(X_test)) > 0.8
+    assert model.oob_score_ == plain.oob_score_
+
+
+def test_the_calibration_curves_equal_scikit_learns(rare):
+    X, y, X_test, _ = rare
+    plain = UnderBaggingClassifier(random_state=0).fit(X, y)
+    votes, test_votes = (
+        plain.oob_decision_function_[:, 1],
+        plain.predict_proba(X_test)[:, 1],
+    )
+    model = UnderBaggingClassifier(calibration="isotonic", random_state=0).fit(X, y)
+    twin = IsotonicRegression(out_of_bounds="clip").fit(votes, y)
+    assert_allclose(
+        model.predict_proba(X_test)[:, 1], twin.predict(test_votes), atol=1e-9
+    )
+    model.set_params(calibration="sigmoid").fit(X, y)
+    odds, test_odds = (
+        np.log((v + 0.1) / (1.1 - v))[:, None] for v in (votes, test_votes)
+    )
+    soft = np.where(y, 1 - 1 / (y.sum() + 2), 1 / ((1 - y).sum() + 2))
+    twin = LogisticRegression(C=1e12, tol=1e-10).fit(
+        np.vstack([odds, odds]), np.repeat([1, 0], len(y)), np.append(soft, 1 - soft)
+    )
+    assert_allclose(
+        model.predict_proba(X_test), twin.predict_proba(test_odds), atol=1e-5
+    )
+
+
+def test_many_classes_are_calibrated_to_their_rates():
+    X, y = classes_of(1500, 400, 100)
+    model = UnderBaggingClassifier(calibration="sigmoid", random_state=0).fit(X, y)
+    shares = model.predict_proba(classes_of(500, seed=1)[0])
+    assert_allclose(shares.mean(axis=0), [0.75, 0.2, 0.05], atol=0.01)
+    assert model.threshold_ is None
+
+
+def test_a_number_as_threshold_cuts_the_probabilities(rare):
+    X, y, X_test, _ = rare
+    model = UnderBaggingClassifier(threshold=0.8, random_state=0).fit(X, y)
+    assert model.threshold_ == 0.8
+    assert_array_equal(model.predict(X_test), model.predict_proba(X_test)[:, 1] >= 0.8)
+
+
+@pytest.mark.parametrize("scorer", ["f1", make_scorer(f1_score), f1_score])
+def test_a_scorer_as_threshold_finds_the_best_cut(scorer):
+    X, y = classes_of(600, 45)
+    X[:, 0] += 2 * y
+    votes = (
+        UnderBaggingClassifier(random_state=0).fit(X, y).oob_decision_function_[:, 1]
+    )
+    model = UnderBaggingClassifier(threshold=scorer, random_state=0).fit(X, y)
+    best = max(f1_score(y, votes >= cut) for cut in votes[y == 1])
+    assert f1_score(y, votes >= model.threshold_) == pytest.approx(best)
+
+
+def test_calibration_and_the_cut_do_not_flatter_the_figures_on_noise():
+    scores = []
+    for seed in range(10):
+        X, y = classes_of(300, 30, seed=seed)
+        model = UnderBaggingClassifier(
+            calibration="isotonic", threshold="balanced_accuracy", random_state=seed
+        ).fit(X, y)
+        auc = roc_auc_score(y, model.oob_decision_function_[:, 1])
+        scores.append([model.oob_score_, auc])
+    assert (np.mean(scores, axis=0) < 0.5 + 2 * 0.017).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"threshold": 0.3}, "cut between two classes"),
+        ({"sampling_strategy": 0.5}, "binary"),
+        ({"sampling_strategy": {0: 0}}, "Every bag holds every class"),
+        ({"sampling_strategy": {0: 999}}, "less or equal"),
+        ({"calibration": "sigmoid", "minority_fraction": 1.0}, "a class has none"),
+        ({"estimator": skoob.TreeRegressor()}, "must be a classifier"),
+    ],
+)
+def test_arguments_that_cannot_work_are_explained(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        UnderBaggingClassifier(**arguments).fit(*classes_of(100, 30, 10))
+
+
+@pytest.mark.parametrize("member", [None, skoob.ForestClassifier(15)])
+def test_the_other_estimators_accept_it(member):
+    X, y = classes_of(400, 50)
+    X[:, 2] += 3 * y
+    fraction, n_members = (0.8, 80) if member is None else (1.0, 8)
+    model = UnderBaggingClassifier(
+        member, n_members, minority_fraction=fraction, random_state=0
+    )
+    tracker = skoob.OOBTrackingForest(model).fit(X, y)
+    assert_allclose(
+        tracker.oob_decision_function_, model.fit(X, y).oob_decision_function_
+    )
+    assert (
+        skoob.OOBPermutationImportance(model).fit(X, y).importances_mean_.argmax() == 2
+    )
+    assert skoob.DataOOBScorer(model).fit(X, y).values_[y == 1].mean() > 0.7
+
+
+def test_a_grid_reaches_the_default_member(rare):
+    grid = {"estimator__max_depth": [1, 6]}
+    model = UnderBaggingClassifier(n_estimators=60, random_state=0)
+    search = GridSearchCV(model, grid, scoring="average_precision", cv=2).fit(*rare[:2])
+    assert (
+        search.best_estimator_.estimators_[0].max_depth in grid["estimator__max_depth"]
+    )
+    assert len(set(search.cv_results_["mean_test_score"])) == 2
