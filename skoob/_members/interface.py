@@ -10,7 +10,7 @@ from .._bags import Bags
 from .._data import Table, TrainingSet
 from .._parallel import count_workers, run_in_order, spans
 from .._tree import routing
-from .._tree.routing import Routes
+from .._tree.tiles import Routes, tile_spans
 
 
 class Members(Protocol):
@@ -88,7 +88,7 @@ def _predict(member: Members, X: Any) -> np.ndarray:
 def _add_tree_predictions(
     routes: Routes, totals: np.ndarray, n_jobs: int | None
 ) -> None:
-    pieces = routing.tile_spans(routes.values)
+    pieces = tile_spans(routes.values)
     n_rows = len(totals)
     if n_rows * len(routes.trees) < 2**19:  # Too little to repay starting threads.
         n_jobs = 1

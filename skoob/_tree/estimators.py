@@ -18,9 +18,10 @@ from .learner import (
     make_grower,
 )
 from .nodes import Trees, level_starts_of
-from .routing import Routes, add_predictions, find_leaves, tile_spans
+from .routing import add_predictions, find_leaves
 from .splitting import ENTROPY
 from .statistics import impurity_importances
+from .tiles import Routes, tile_spans
 
 
 def require_match(trees: Trees, schema: Schema) -> None:

@@ -13,10 +13,9 @@ import numpy as np
 
 from .._jit import index, inlined, kernel, read_only
 from .nodes import TreeArrays
-from .routing import ARRIVAL, BLOCK, Routes, goes_right, leaf_entries
+from .routing import ARRIVAL, BLOCK, STRIDE, goes_right, look_up_entries
+from .tiles import Routes
 
-# Steps between two removals of the forks that have reached a leaf.
-_STRIDE = 4
 # Room for this many forks per row comes first. Few paths have more.
 _LIKELY_FORKS = 24
 
@@ -135,8 +134,8 @@ def _permute(
             if n_detours + n_forks >= len(detours.arrivals):
                 return False
             _follow_forks(splits, source, scratch, n_forks, detours, n_detours, start)
-            _look_up_entries(trees, tree, ends)
-            _look_up_entries(trees, tree, detours.arrivals[n_detours:][:n_forks])
+            look_up_entries(trees, tree, ends)
+            look_up_entries(trees, tree, detours.arrivals[n_detours:][:n_forks])
             n_detours += n_forks
         detours.starts[tree + 1] = n_detours
     return True
@@ -256,7 +255,7 @@ def _follow_forks(
     """Walk each fork to its leaf, reading its feature from the donor."""
     nodes, slots, features = scratch.nodes, scratch.slots, scratch.features
     while n_moving:
-        for _ in range(_STRIDE):
+        for _ in range(STRIDE):
             for at in range(n_moving):
                 split = splits[index(nodes[at])]
                 column = _column(split, source)
@@ -272,10 +271,3 @@ def _follow_forks(
             detours.arrivals[done].leaf = node
             n_kept += splits[index(node)].child >= 0
         n_moving, n_detours = n_kept, n_detours + n_moving - n_kept
-
-
-@inlined
-def _look_up_entries(trees: TreeArrays, tree: int, arrivals: np.ndarray) -> None:
-    for at in range(len(arrivals)):
-        arrival = arrivals[at]
-        arrival.first, arrival.size = leaf_entries(trees, tree, arrival.leaf)

@@ -1,112 +1,44 @@
-"""Sends rows down trees to their leaves."""
+"""Sends rows down trees to their leaves.
 
-from collections.abc import Iterator
+While many rows share a node, its split is read once and deals them to its children.
+Once they are few, rows from many nodes step down together, so that no row's loads
+have to wait for another's.
+"""
+
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._jit import index, inlined, kernel, read_only
-from .._parallel import spans
+from .._jit import index, inlined, kernel
 from .._storage import require
-from .nodes import TreeArrays, Trees
+from .nodes import TreeArrays
+from .tiles import Routes, Tile, make_tile, rank_rows, tiles_for
 
-# Rows that descend together. One row's walk waits on each load; a block's don't.
-BLOCK = 256
-# Steps between two removals of the rows that have reached a leaf.
-_STRIDE = 4
-# A tile stays in the cache while each tree reads it.
-_MOST_TILE_ROWS, _MOST_TILE_CELLS = 2**14, 2**20
-
+# With fewer rows, a node costs more to deal out than to step through.
+_MANY_ROWS = 24
+# How many rows step together, and how far between two removals of those that arrived.
+BLOCK, STRIDE = 256, 3
 
 # Where a row ends: the leaf, and its entries in the arrays of all the trees.
 ARRIVAL = np.dtype([("leaf", "u4"), ("first", "u4"), ("size", "u4")])
+_CROWD = np.dtype([(name, "u4") for name in ("node", "side", "start", "stop")])
 
 
-class Routes(NamedTuple):
-    """Trees, and the contiguous matrix of floats that they are to read."""
+class _Walk(NamedTuple):
+    """Scratch space for the rows of one tile, numbered from its start."""
 
-    trees: Trees
-    values: np.ndarray
-    has_missing: bool
-
-
-class Tile(NamedTuple):
-    """Some rows of a matrix: `flat[origin + row * row_step + offsets[split.test]]`.
-
-    If there are categorical columns, `flat` is a private copy, the same memory as
-    `ranked`, in which `rank_rows` replaces each level code by a tree's rank.
-    """
-
-    flat: np.ndarray
-    origin: int
-    row_step: int
-    offsets: np.ndarray
-    has_missing: bool
-    level_columns: np.ndarray
-    level_codes: np.ndarray
-    ranked: np.ndarray
+    sides: np.ndarray  # a crowd's rows are dealt from one side to the other
+    crowds: np.ndarray
+    rights: np.ndarray  # which of a crowd's rows go right
+    strays: np.ndarray  # the rows that have left the crowds
+    stray_nodes: np.ndarray
+    leaves: np.ndarray  # by row
 
 
-def make_tile(routes: Routes, start: int, stop: int) -> Tile:
-    """Lay out rows `start` to `stop` for the kernels."""
-    trees, values, has_missing = routes
-    n_columns = values.shape[1]
-    if n_columns != len(trees.level_starts):
-        raise ValueError(
-            f"X has {n_columns} columns, but the trees were grown on "
-            f"{len(trees.level_starts)}. Pass the columns that they were fitted on."
-        )
-    codes, ranked, first_row = _NO_CODES, np.empty(0, values.dtype), 0
-    if len(trees.level_columns):
-        values, first_row = np.array(values[start:stop], order="F"), start
-        codes = values.T[trees.level_columns].astype(np.uint16)
-        ranked = values.ravel(order="F")
-    by_row = values.flags.c_contiguous
-    row_step, column_step = (n_columns, 1) if by_row else (1, len(values))
-    return Tile(
-        read_only(values.ravel(order="K")),
-        -first_row * row_step,
-        row_step,
-        trees.test_columns * column_step,
-        has_missing,
-        trees.level_columns,
-        codes,
-        ranked,
-    )
-
-
-_NO_CODES = np.empty((0, 0), dtype=np.uint16)
-
-
-def tile_spans(values: np.ndarray) -> list[tuple[int, int]]:
-    """Cut a matrix's rows into tiles."""
-    size = min(_MOST_TILE_ROWS, max(BLOCK, _MOST_TILE_CELLS // values.shape[1]))
-    return spans(0, len(values), size)
-
-
-class Walk(NamedTuple):
-    """Scratch space for a block of rows; the first three list those still moving."""
-
-    nodes: np.ndarray
-    bases: np.ndarray  # where the row starts in `Tile.flat`
-    slots: np.ndarray  # its position in the block
-    leaves: np.ndarray  # by position in the block
-
-
-def new_walk() -> Walk:
-    return Walk(*np.empty((4, BLOCK), dtype=np.int64))
-
-
-@inlined
-def rank_rows(trees: TreeArrays, tree: int, tile: Tile, rows: np.ndarray) -> None:
-    """Write one tree's ranks of these rows' levels into the tile."""
-    for slot in range(len(tile.level_columns)):
-        column, codes = tile.level_columns[slot], tile.level_codes[slot]
-        ranks = trees.level_ranks[tree][trees.level_starts[column] :]
-        ranked = tile.ranked[tile.offsets[2 * column] :]
-        for position in range(len(rows)):
-            at = index(tile.origin + rows[position])
-            ranked[at] = ranks[codes[at]]
+def _new_walk(n_rows: int) -> _Walk:
+    lists = np.empty((5, n_rows), dtype=np.uint32)
+    crowds, rights = np.empty(n_rows + 1, _CROWD), np.empty(n_rows, bool)
+    return _Walk(lists[:2], crowds, rights, *lists[2:])
 
 
 @inlined
@@ -118,39 +50,122 @@ def goes_right(split: Any, value: float, has_missing: bool) -> bool:
 
 
 @inlined
-def descend(
-    trees: TreeArrays, tree: int, tile: Tile, rows: np.ndarray, walk: Walk
-) -> None:
-    """Route up to BLOCK rows of the tile, and put their leaves in `walk.leaves`."""
-    splits = trees.splits[trees.node_starts[tree] :]
-    nodes, bases, slots, leaves = walk
-    rank_rows(trees, tree, tile, rows)
-    for slot in range(len(rows)):
-        nodes[slot], slots[slot] = 0, slot
-        bases[slot] = tile.origin + rows[slot] * tile.row_step
-    n_moving = len(rows)
-    while n_moving:
-        for _ in range(_STRIDE):
-            for at in range(n_moving):
-                split = splits[index(nodes[at])]
-                value = tile.flat[index(bases[at] + tile.offsets[split.test])]
-                # A leaf's `child` is negative, so a row that has arrived stays.
-                child = split.child + goes_right(split, value, tile.has_missing)
-                nodes[at] = max(nodes[at], child)
-        n_kept = 0
-        for at in range(n_moving):
-            node, slot, kept = nodes[at], slots[at], index(n_kept)
-            leaves[index(slot)] = node
-            nodes[kept], bases[kept], slots[kept] = node, bases[at], slot
-            n_kept += splits[index(node)].child >= 0
-        n_moving = n_kept
+def _deal(
+    split: Any, tile: Tile, rows: np.ndarray, rights: np.ndarray, dealt: np.ndarray
+) -> int:
+    """Copy the left rows to the front of `dealt` and the others to its back."""
+    column, threshold = tile.flat[tile.offsets[split.test] :], split.threshold
+    step, front, back = index(tile.row_step), index(0), index(len(rows) - 1)
+    if tile.has_missing and split.test & 1:
+        for position in range(len(rows)):
+            rights[position] = not column[rows[position] * step] <= threshold  # or NaN
+    else:
+        for position in range(len(rows)):
+            rights[position] = column[rows[position] * step] > threshold
+    for position in range(len(rows)):
+        right = index(rights[position])
+        dealt[front] = dealt[back] = rows[position]
+        front, back = front + index(1) - right, back - right
+    return front
 
 
 @inlined
-def leaf_entries(trees: TreeArrays, tree: int, node: int) -> tuple[int, int]:
-    """Return where a leaf's entries start, and how many there are."""
-    leaf = trees.leaves[index(trees.node_starts[tree] + node)]
-    return trees.entry_starts[tree] + ~leaf.inverted_first, leaf.size
+def _disperse(splits: np.ndarray, tile: Tile, n_rows: int, walk: _Walk) -> int:
+    """Deal the rows in `sides[0]` down to leaves or small nodes; count the strays."""
+    n_crowds, n_strays = _add_crowd(walk, 0, 0, 0, 0, n_rows), 0
+    while n_crowds:
+        n_crowds -= 1
+        crowd = walk.crowds[index(n_crowds)]
+        node, side, start, stop = crowd.node, crowd.side, crowd.start, crowd.stop
+        split, rows = splits[node], walk.sides[side][start:stop]
+        if split.child < 0:
+            for position in range(len(rows)):
+                walk.leaves[rows[position]] = node
+        elif len(rows) < _MANY_ROWS:
+            for position in range(len(rows)):
+                at = index(n_strays + position)
+                walk.strays[at], walk.stray_nodes[at] = rows[position], node
+            n_strays += len(rows)
+        else:
+            side = 1 - side
+            dealt = walk.sides[side][start:stop]
+            cut = start + _deal(split, tile, rows, walk.rights, dealt)
+            n_crowds = _add_crowd(walk, n_crowds, split.child, side, start, cut)
+            n_crowds = _add_crowd(walk, n_crowds, split.child + 1, side, cut, stop)
+    return n_strays
+
+
+@inlined
+def _add_crowd(
+    walk: _Walk, n_crowds: int, node: int, side: int, start: int, stop: int
+) -> int:
+    crowd = walk.crowds[index(n_crowds)]
+    crowd.node, crowd.side, crowd.start, crowd.stop = node, side, start, stop
+    return n_crowds + (start < stop)
+
+
+@inlined
+def _step(
+    splits: np.ndarray,
+    tile: Tile,
+    has_missing: bool,
+    rows: np.ndarray,
+    nodes: np.ndarray,
+) -> None:
+    for at in range(len(rows)):
+        split = splits[nodes[at]]
+        cell = rows[at] * index(tile.row_step) + index(tile.offsets[split.test])
+        # A leaf's `child` is negative, so a row that has arrived stays.
+        child = split.child + goes_right(split, tile.flat[cell], has_missing)
+        nodes[at] = max(np.int64(nodes[at]), child)
+
+
+@inlined
+def _descend(
+    splits: np.ndarray,
+    tile: Tile,
+    rows: np.ndarray,
+    nodes: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    """Walk rows from their `nodes` to their `leaves`."""
+    while len(rows):
+        for _ in range(STRIDE):
+            if tile.has_missing:  # Two copies of the loop, each without a branch.
+                _step(splits, tile, True, rows, nodes)
+            else:
+                _step(splits, tile, False, rows, nodes)
+        n_kept = 0
+        for at in range(len(rows)):
+            row, node = rows[at], nodes[at]
+            leaves[row], rows[index(n_kept)], nodes[index(n_kept)] = node, row, node
+            n_kept += splits[node].child >= 0
+        rows = rows[:n_kept]
+
+
+@inlined
+def _find_leaves(
+    trees: TreeArrays, tree: int, tile: Tile, rows: np.ndarray, walk: _Walk
+) -> None:
+    """Put the leaves of these rows of the table in `walk.leaves`."""
+    splits, own = trees.splits[trees.node_starts[tree] :], walk.sides[0][: len(rows)]
+    for position in range(len(rows)):
+        own[position] = rows[position] - tile.start
+    rank_rows(trees, tree, tile, own)
+    strays = walk.strays[: _disperse(splits, tile, len(rows), walk)]
+    for start in range(0, len(strays), BLOCK):
+        block = strays[start : start + BLOCK]
+        _descend(splits, tile, block, walk.stray_nodes[start:], walk.leaves)
+
+
+@inlined
+def look_up_entries(trees: TreeArrays, tree: int, arrivals: np.ndarray) -> None:
+    """Complete arrivals that name only their leaf."""
+    leaves, start = trees.leaves[trees.node_starts[tree] :], trees.entry_starts[tree]
+    for position in range(len(arrivals)):
+        arrival = arrivals[position]
+        leaf = leaves[arrival.leaf]
+        arrival.first, arrival.size = start + ~leaf.inverted_first, leaf.size
 
 
 @inlined
@@ -169,48 +184,31 @@ def _route(
     tile: Tile,
     rows: np.ndarray,
     row_spans: np.ndarray,
-    walk: Walk,
-    totals: np.ndarray,
+    walk: _Walk,
     arrivals: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
-    """Route each tree's span of `rows`, into whichever output is not empty."""
+    """Fill each tree's span of `arrivals`, and add them to `totals` if it has rows."""
     for tree in range(len(row_spans)):
-        for start in range(row_spans[tree, 0], row_spans[tree, 1], BLOCK):
-            block = rows[start : min(start + BLOCK, row_spans[tree, 1])]
-            descend(trees, tree, tile, block, walk)
-            for slot in range(len(block)):
-                first, size = leaf_entries(trees, tree, walk.leaves[slot])
-                if len(totals):
-                    add_entries(trees, first, size, totals[index(start + slot)])
-                else:
-                    arrival = arrivals[index(start + slot)]
-                    arrival.leaf, arrival.first = walk.leaves[slot], first
-                    arrival.size = size
+        start, stop = row_spans[tree, 0], row_spans[tree, 1]
+        own, ends = rows[start:stop], arrivals[start:stop]
+        _find_leaves(trees, tree, tile, own, walk)
+        for position in range(len(own)):
+            ends[position].leaf = walk.leaves[index(own[position] - tile.start)]
+        look_up_entries(trees, tree, ends)
+        for position in range(len(totals)):
+            end = ends[position]
+            add_entries(trees, end.first, end.size, totals[position])
 
 
-_NO_TOTALS, _NO_ARRIVALS = np.empty((0, 0)), np.empty(0, dtype=ARRIVAL)
-
-
-def tiles_for(
-    routes: Routes, rows: np.ndarray, starts: np.ndarray
-) -> Iterator[tuple[Tile, np.ndarray]]:
-    """Yield each tile, and the span of each tree's ascending `rows` that lies in it."""
-    pieces = tile_spans(routes.values)
-    cuts = np.column_stack([starts[:-1], starts[1:]])
-    if len(pieces) > 1:
-        bounds = np.array([0] + [stop for _, stop in pieces], dtype=rows.dtype)
-        cuts = np.array(
-            [low + rows[low:high].searchsorted(bounds) for low, high in cuts]
-        )
-    for number, piece in enumerate(pieces):
-        yield make_tile(routes, *piece), cuts[:, number : number + 2].copy()
+_NO_TOTALS = np.empty((0, 0))
 
 
 def route_each(routes: Routes, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Return the arrivals of `rows[starts[t]:starts[t + 1]]` in each tree t."""
-    arrivals, walk = np.empty(len(rows), dtype=ARRIVAL), new_walk()
-    for tile, row_spans in tiles_for(routes, rows, starts):
-        _route(routes.trees.arrays, tile, rows, row_spans, walk, _NO_TOTALS, arrivals)
+    """Return the arrivals in tree t of `rows[starts[t]:starts[t + 1]]`, ascending."""
+    arrivals, trees = np.empty(len(rows), dtype=ARRIVAL), routes.trees.arrays
+    for tile, n_rows, row_spans in tiles_for(routes, rows, starts):
+        _route(trees, tile, rows, row_spans, _new_walk(n_rows), arrivals, _NO_TOTALS)
     return arrivals
 
 
@@ -230,5 +228,6 @@ def add_predictions(routes: Routes, totals: np.ndarray, start: int, stop: int) -
     rows = np.arange(start, stop, dtype=np.uint32)
     row_spans = np.zeros((len(trees), 2), dtype=np.int64)
     row_spans[:, 1] = len(rows)
-    tile, own = make_tile(routes, start, stop), totals[start:stop]
-    _route(trees.arrays, tile, rows, row_spans, new_walk(), own, _NO_ARRIVALS)
+    tile, walk = make_tile(routes, start, stop), _new_walk(len(rows))
+    arrivals = np.empty(len(rows), dtype=ARRIVAL)
+    _route(trees.arrays, tile, rows, row_spans, walk, arrivals, totals[start:stop])

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._jit import kernel
 from .nodes import TreeArrays, Trees
-from .routing import add_entries, leaf_entries
+from .routing import add_entries
 
 
 class NodeStatistics(NamedTuple):
@@ -49,8 +49,8 @@ def _merge_upwards(
         if left < 0:
             leaf = trees.leaves[start + node]
             weights[node], impurities[node] = max(leaf.weight, 1e-300), leaf.impurity
-            first, size = leaf_entries(trees, tree, node)
-            add_entries(trees, first, size, predictions[node])
+            first = trees.entry_starts[tree] + ~leaf.inverted_first
+            add_entries(trees, first, leaf.size, predictions[node])
             continue
         weights[node] = weights[left] + weights[left + 1]
         share = weights[left] / weights[node]
