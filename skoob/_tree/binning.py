@@ -9,19 +9,27 @@ from .._parallel import run_in_order, spans
 from .nodes import starts_of
 
 MISSING = 0  # the code of a missing value; bins are numbered from 1
-_CELLS_PER_TASK = 2**18
+_CELLS_PER_TASK = 2**16
+_CELLS_PER_BIN = 4  # of the grid that guesses a value's bin
 
 
 class Binned(NamedTuple):
     """`codes[column, row]`, and the values that each bin spans.
 
-    A column has `starts[column + 1] - starts[column]` codes, and its code c covers
+    A column has `sizes[column]` codes, and its code c covers
     `bounds[starts[column] + c]`. A categorical column keeps its level codes.
     """
 
     codes: np.ndarray
+    sizes: np.ndarray
     starts: np.ndarray
     bounds: np.ndarray
+
+
+class _Scratch(NamedTuple):
+    positions: np.ndarray  # where each bin starts in the sorted column
+    lows: np.ndarray  # its lowest value
+    guesses: np.ndarray  # by cell of a grid over the range: the last bin before it
 
 
 def bin_columns(
@@ -29,67 +37,76 @@ def bin_columns(
 ) -> Binned:
     """Bin every column; one with at most `max_bins` distinct values stays exact."""
     n_rows, n_columns = values.shape
-    codes = np.empty((n_columns, n_rows), dtype=np.uint16)
-    # Eight columns fill a cache line of a row-major table.
+    max_bins = min(max_bins, n_rows)
+    codes, sizes = np.empty((n_columns, n_rows), dtype=np.uint16), code_counts.copy()
+    # Eight columns share a cache line of a row-major table.
     width = max(8 if values.flags.c_contiguous else 1, _CELLS_PER_TASK // n_rows)
     pieces = spans(0, n_columns, width)
-    tasks = [
-        (values[:, a:b], code_counts[a:b], max_bins, codes[a:b]) for a, b in pieces
-    ]
-    blocks = list(run_in_order(_bin_block, tasks, n_jobs, compiled=True, shared=True))
-    sizes, bounds = map(np.concatenate, zip(*blocks, strict=True))
-    return Binned(codes, starts_of(sizes), bounds)
+    tasks = [(values[:, a:b], max_bins, sizes[a:b], codes[a:b]) for a, b in pieces]
+    bounds = list(run_in_order(_bin_block, tasks, n_jobs, compiled=True, shared=True))
+    return Binned(codes, sizes, starts_of(sizes), np.concatenate(bounds))
 
 
 def _bin_block(
-    values: np.ndarray, code_counts: np.ndarray, max_bins: int, codes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    columns = np.empty(codes.shape)
-    for low, high in spans(0, len(values), 2048):  # In tiles that stay in the cache.
+    values: np.ndarray, max_bins: int, sizes: np.ndarray, codes: np.ndarray
+) -> np.ndarray:
+    """Fill `sizes`, which come as counts of level codes, and `codes`; return bounds."""
+    n_rows = len(values)
+    columns = np.empty(codes.shape, dtype=values.dtype)
+    for low, high in spans(0, n_rows, 2048):  # In tiles that stay in the cache.
         columns[:, low:high] = values[low:high].T
-    ordered = np.sort(columns, axis=1)
-    most = np.maximum(code_counts + 1, min(max_bins, len(values)) + 1)
-    bounds = np.empty((most.sum(), 2))
-    sizes = code_counts.copy()
-    positions = np.empty(len(values) + 1, dtype=np.int64)
-    lows = np.empty(2 * most.max())
-    used = _bin(columns, ordered, max_bins, positions, lows, sizes, bounds, codes)
-    return sizes, bounds[:used]
+    bounds, used = np.empty((np.maximum(sizes + 1, max_bins + 1).sum(), 2)), 0
+    scratch = _Scratch(
+        np.empty(n_rows + 1, dtype=np.uint32),
+        np.empty(3 * max_bins + 3),
+        np.empty(_CELLS_PER_BIN * max_bins + 2, dtype=np.uint16),
+    )
+    for a, b in spans(0, len(columns), -(-_CELLS_PER_TASK // n_rows)):
+        ordered = np.sort(columns[a:b], axis=1).astype(np.float64, copy=False)
+        cells = columns[a:b].astype(np.float64, copy=False)
+        _bin(cells, ordered, max_bins, scratch, sizes[a:b], bounds[used:], codes[a:b])
+        used += sizes[a:b].sum()
+    # A view would keep the unused part alive.
+    return bounds[:used] if 2 * used > len(bounds) else bounds[:used].copy()
 
 
 @kernel
 def _bin(
-    columns: np.ndarray,
+    cells: np.ndarray,
     ordered: np.ndarray,
     max_bins: int,
-    positions: np.ndarray,
-    lows: np.ndarray,
+    scratch: _Scratch,
     sizes: np.ndarray,
     bounds: np.ndarray,
     codes: np.ndarray,
-) -> int:
-    used = 0
-    for column in range(len(columns)):
-        own = bounds[used:]
+) -> None:
+    for column in range(len(cells)):
         if sizes[column]:
             sizes[column] += 1  # Trees rank the levels from 1.
             for code in range(sizes[column]):
-                own[code, 0] = own[code, 1] = code
-            for row in range(columns.shape[1]):
-                codes[column, row] = columns[column, row]
+                bounds[code, 0] = bounds[code, 1] = code
+            for row in range(cells.shape[1]):
+                codes[column, row] = cells[column, row]
         else:
-            values = ordered[column]
-            n_bins = _find_runs(values, positions)
-            if n_bins > max_bins:
-                n_bins = _merge_runs(values, positions, n_bins, max_bins)
-            own[MISSING, 0] = own[MISSING, 1] = -np.inf
-            for code in range(1, n_bins + 1):
-                own[code, 0] = lows[code] = values[positions[code - 1]]
-                own[code, 1] = values[positions[code] - 1]
+            n_bins = _find_bins(ordered[column], max_bins, scratch, bounds)
+            _encode(cells[column], n_bins, scratch, codes[column])
             sizes[column] = n_bins + 1
-            _encode(columns[column], lows, n_bins + 1, codes[column])
-        used += sizes[column]
-    return used
+        bounds = bounds[sizes[column] :]
+
+
+@inlined
+def _find_bins(
+    ordered: np.ndarray, max_bins: int, scratch: _Scratch, bounds: np.ndarray
+) -> int:
+    starts = scratch.positions
+    n_bins = _find_runs(ordered, starts)
+    if n_bins > max_bins:
+        n_bins = _merge_runs(ordered, starts, n_bins, max_bins)
+    bounds[MISSING, 0] = bounds[MISSING, 1] = -np.inf
+    for at in range(n_bins):
+        bounds[index(at + 1), 0] = scratch.lows[index(at + 1)] = ordered[starts[at]]
+        bounds[index(at + 1), 1] = ordered[index(starts[index(at + 1)] - 1)]
+    return n_bins
 
 
 @inlined
@@ -115,7 +132,7 @@ def _merge_runs(
     each counted for a third. Shares of the rows alone would merge the rare values
     in the tails, where a rare class often lives.
     """
-    n_present = starts[n_runs]
+    n_present = np.int64(starts[n_runs])
     lowest = ordered[0] / 2  # Halved, so that the range cannot overflow.
     extent = max(ordered[n_present - 1] / 2 - lowest, 1e-300)
     share = max_bins / 3
@@ -135,19 +152,39 @@ def _merge_runs(
 
 @inlined
 def _encode(
-    values: np.ndarray, lows: np.ndarray, n_codes: int, codes: np.ndarray
+    values: np.ndarray, n_bins: int, scratch: _Scratch, codes: np.ndarray
 ) -> None:
-    """Find each value's bin a bit at a time, for many rows in step, with no branch."""
-    n_bits = 1
-    while 1 << n_bits < n_codes:
+    """Guess each value's bin from an even grid, then settle it a bit at a time.
+
+    Many rows go in step, with no branch. NaN compares false, so it stays MISSING.
+    """
+    lows, guesses, last = scratch.lows, scratch.guesses, _CELLS_PER_BIN * n_bins
+    origin = lows[1] / 2 if n_bins else 0.0
+    scale = last / max(lows[n_bins] / 2 - origin, 1e-300) if n_bins else 0.0
+    for cell in range(last + 2):
+        guesses[cell] = 0
+    for code in range(1, n_bins + 1):
+        guesses[_cell(lows[code], origin, scale, last) + index(1)] += 1
+    n_before = most_in_cell = 0
+    for cell in range(last + 2):
+        most_in_cell = max(most_in_cell, np.int64(guesses[cell]))
+        n_before = guesses[cell] = n_before + guesses[cell]
+    n_bits = 0
+    while most_in_cell >> n_bits:
         n_bits += 1
-    for code in range(n_codes, 1 << n_bits):
+    for code in range(n_bins + 1, n_bins + 1 + (1 << n_bits)):
         lows[code] = np.inf
     for first in range(0, len(values), 1024):
         block, found = values[first : first + 1024], codes[first : first + 1024]
         for row in range(len(block)):
-            found[row] = MISSING  # NaN compares false, so it stays here.
+            found[row] = guesses[_cell(block[row], origin, scale, last)]
         for bit in range(n_bits - 1, -1, -1):
             upper = lows[1 << bit :]
             for row in range(len(block)):
                 found[row] += np.int64(upper[found[row]] <= block[row]) << bit
+
+
+@inlined
+def _cell(value: float, origin: float, scale: float, last: int) -> int:
+    place = (value / 2 - origin) * scale
+    return index(np.int64(min(place, float(last)) if place > 0 else 0.0))

@@ -1,6 +1,6 @@
 """Grows one tree per bag, depth first, for any task."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,74 +9,21 @@ from .._data import TrainingSet
 from .._jit import index, inlined, kernel, read_only
 from .._random import draw_below, substream
 from .binning import Binned
-from .levels import N_STATISTICS, rank_levels
+from .levels import rank_columns
 from .nodes import LEAF, SPLIT, TreeArrays, Trees, level_starts_of
 from .splitting import (
     SEARCH,
     SQUARED_ERROR,
     UNDECIDED,
     Histogram,
-    class_impurity,
-    class_term,
     new_histogram,
     search_column,
 )
-
-# A bag's fixed-point weights sum to at most twice this, well within 64 bits.
-_TOTAL_WEIGHT = 2.0**60
+from .weighing import load_classes, load_targets, weigh_rows
+from .workspace import PROGRESS, Limits, Problem, Scratch, new_scratch
 
 # The kernel returns after about this many cells, so that Python can see a Ctrl-C.
 _CELLS_PER_CALL = 2**25
-
-
-class Limits(NamedTuple):
-    """A tree's arguments, resolved for one table."""
-
-    criterion: int
-    max_depth: int
-    max_features: int
-    min_split_rows: int
-    min_leaf_rows: int
-    min_leaf_fraction: float
-    min_decrease: float
-    balance_classes: bool
-
-
-class _Problem(NamedTuple):
-    binned: Binned
-    labels: np.ndarray  # empty for regression
-    targets: np.ndarray  # empty for classification
-    weights: np.ndarray
-    counts: np.ndarray
-    states: np.ndarray
-    level_slots: np.ndarray  # each column's row of `ranked`, or -1
-    n_outputs: int
-
-
-class _Scratch(NamedTuple):
-    rows: np.ndarray  # the bag's distinct rows; each node owns a span, in row order
-    spare_rows: np.ndarray
-    weights: np.ndarray  # fixed-point, by row of the table
-    floats: np.ndarray  # two per row of the bag
-    class_sums: np.ndarray
-    class_floats: np.ndarray
-    present: np.ndarray  # the classes in the node
-    columns: np.ndarray  # those known to be constant in the node come first
-    ranked: np.ndarray  # the categorical columns, coded by this tree's ranks
-    level_statistics: np.ndarray
-    level_order: np.ndarray
-    pending: np.ndarray
-
-
-_PENDING = np.dtype(
-    [(name, "i8") for name in ("node", "start", "stop", "depth", "n_constant")]
-)
-
-# Where the work stands between calls of the kernel, and facts about the node in hand.
-_PROGRESS = np.dtype(
-    [(name, "i8") for name in ("tree", "n_pending", "n_nodes", "n_entries")]
-    + [(name, "f8") for name in ("weight_unit", "min_gain", "mean", "target_unit")]
-)
 
 
 def grow_trees(
@@ -86,9 +33,9 @@ def grow_trees(
     code_counts = data.table.schema.code_counts
     is_level = code_counts > 0
     classify = data.classes is not None
-    problem = _Problem(
+    problem = Problem(
         Binned(*map(read_only, binned)),
-        (data.y if classify else np.empty(0)).astype(np.uint16),
+        read_only(data.y if classify else np.empty(0, dtype=np.intp)),
         read_only(np.empty(0) if classify else data.y),
         read_only(weights),
         bags.counts,
@@ -110,10 +57,10 @@ def grow_trees(
         np.empty((n_trees, code_counts.sum()), dtype=np.uint16),
     )
     most_rows = min(n_drawn, data.n_rows)
-    scratch = _new_scratch(data, most_rows, code_counts)
-    most_codes = int(np.diff(binned.starts).max())
+    scratch = new_scratch(data, most_rows, code_counts)
+    most_codes = int(binned.sizes.max())
     histogram = new_histogram(most_rows, most_codes, data.n_outputs)
-    progress, search = np.zeros(1, _PROGRESS), np.zeros(1, SEARCH)
+    progress, search = np.zeros(1, PROGRESS), np.zeros(1, SEARCH)
     while progress["tree"] < n_trees:
         _grow(
             problem,
@@ -138,28 +85,11 @@ def grow_trees(
     )
 
 
-def _new_scratch(data: TrainingSet, n_rows: int, code_counts: np.ndarray) -> _Scratch:
-    return _Scratch(
-        rows=np.empty(n_rows + 1, dtype=np.uint32),
-        spare_rows=np.empty(n_rows, dtype=np.uint32),
-        weights=np.empty(data.n_rows, dtype=np.int64),
-        floats=np.empty((2, n_rows)),
-        class_sums=np.zeros(data.n_outputs, dtype=np.int64),
-        class_floats=np.empty(data.n_outputs),
-        present=np.empty(data.n_outputs, dtype=np.int64),
-        columns=np.empty(len(code_counts), dtype=np.int64),
-        ranked=np.empty((np.count_nonzero(code_counts), data.n_rows), dtype=np.uint16),
-        level_statistics=np.empty((code_counts.max(), N_STATISTICS)),
-        level_order=np.empty(code_counts.max(), dtype=np.int64),
-        pending=np.empty(n_rows + 1, dtype=_PENDING),
-    )
-
-
 @kernel
 def _grow(
-    problem: _Problem,
+    problem: Problem,
     limits: Limits,
-    scratch: _Scratch,
+    scratch: Scratch,
     histogram: Histogram,
     progresses: np.ndarray,
     searches: np.ndarray,
@@ -171,16 +101,16 @@ def _grow(
     cells = 0
     while progress.tree < len(problem.counts) and cells < most_cells:
         if progress.n_pending == 0:
-            _start_tree(problem, limits, scratch, progress, search, trees)
+            _start_tree(problem, limits, scratch, histogram, progress, search, trees)
         progress.n_pending -= 1
         task = scratch.pending[progress.n_pending]
         rows = scratch.rows[task.start : task.stop]
         cells += len(rows) * limits.max_features
         search.n_rows, search.column = len(rows), -1
         if limits.criterion == SQUARED_ERROR:
-            _load_targets(problem, scratch, rows, histogram, progress, search)
+            load_targets(problem, scratch, rows, histogram, progress, search)
         else:
-            _load_classes(problem, scratch, rows, histogram, search)
+            load_classes(problem, scratch, rows, histogram, search)
         may_split = task.depth < limits.max_depth and len(rows) >= limits.min_split_rows
         if may_split and search.width > 1:
             state = problem.states[progress.tree :]
@@ -198,9 +128,10 @@ def _grow(
 
 @inlined
 def _start_tree(
-    problem: _Problem,
+    problem: Problem,
     limits: Limits,
-    scratch: _Scratch,
+    scratch: Scratch,
+    histogram: Histogram,
     progress: Any,
     search: Any,
     trees: TreeArrays,
@@ -211,13 +142,13 @@ def _start_tree(
         scratch.rows[index(n_rows)] = row
         n_rows += counts[row] > 0
     rows = scratch.rows[:n_rows]
-    weight = _weigh_rows(problem, limits, scratch, rows, counts, progress)
+    weight = weigh_rows(problem, limits, scratch, rows, counts, progress)
     search.criterion, search.min_leaf_rows = limits.criterion, limits.min_leaf_rows
     search.min_leaf_weight = limits.min_leaf_fraction * weight * (1 - 1e-12)
     progress.min_gain = limits.min_decrease * weight if limits.min_decrease else -np.inf
     progress.target_unit = 1.0
     if len(scratch.ranked):
-        _rank_columns(problem, scratch, rows, progress.tree, trees)
+        rank_columns(problem, scratch, rows, histogram, progress.tree, trees)
     for column in range(len(scratch.columns)):
         scratch.columns[column] = column
     if limits.criterion != SQUARED_ERROR:
@@ -227,185 +158,10 @@ def _start_tree(
 
 
 @inlined
-def _weigh_rows(
-    problem: _Problem,
-    limits: Limits,
-    scratch: _Scratch,
-    rows: np.ndarray,
-    counts: np.ndarray,
-    progress: Any,
-) -> float:
-    """Give the bag's rows fixed-point weights, and return their sum."""
-    weights, total = scratch.floats[0], 0.0
-    for position in range(len(rows)):
-        weights[position] = counts[rows[position]] * problem.weights[rows[position]]
-        total += weights[position]
-    if limits.balance_classes:
-        _balance_classes(problem, rows, weights, total, scratch.class_floats)
-    # A power of two, so that whole weights stay exact.
-    progress.weight_unit = 1.0
-    while total > _TOTAL_WEIGHT * progress.weight_unit:
-        progress.weight_unit *= 2
-    while (
-        total < _TOTAL_WEIGHT * progress.weight_unit / 2
-        and progress.weight_unit > 1e-300
-    ):
-        progress.weight_unit /= 2
-    scale = 1 / progress.weight_unit
-    for position in range(len(rows)):
-        scratch.weights[rows[position]] = max(1, int(weights[position] * scale))
-    return total * scale
-
-
-@inlined
-def _balance_classes(
-    problem: _Problem,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    total: float,
-    class_weights: np.ndarray,
-) -> None:
-    """Rescale so that the classes weigh the same, knowing only the bag's labels."""
-    n_present = 0
-    for label in range(len(class_weights)):
-        class_weights[label] = 0.0
-    for position in range(len(rows)):
-        label = problem.labels[rows[position]]
-        n_present += class_weights[label] == 0
-        class_weights[label] += weights[position]
-    for position in range(len(rows)):
-        share = weights[position] / class_weights[problem.labels[rows[position]]]
-        weights[position] = share * total / n_present
-
-
-@inlined
-def _rank_columns(
-    problem: _Problem, scratch: _Scratch, rows: np.ndarray, tree: int, trees: TreeArrays
-) -> None:
-    state = problem.states[tree:]
-    _standardise_targets(problem, scratch, rows, state)
-    for column in range(len(scratch.columns)):
-        if problem.level_slots[column] >= 0:
-            codes, start = problem.binned.codes[column], trees.level_starts[column]
-            ranks = trees.level_ranks[tree][
-                start : start + _n_codes(problem, column) - 1
-            ]
-            rank_levels(
-                codes,
-                rows,
-                scratch.floats[0],
-                scratch.floats[1],
-                state,
-                scratch.level_statistics,
-                scratch.level_order,
-                ranks,
-            )
-            ranked = scratch.ranked[problem.level_slots[column]]
-            for position in range(len(rows)):
-                ranked[rows[position]] = ranks[codes[rows[position]]]
-
-
-@inlined
-def _standardise_targets(
-    problem: _Problem, scratch: _Scratch, rows: np.ndarray, state: np.ndarray
-) -> None:
-    """Fill `floats` with weights and targets as `rank_levels` takes them.
-
-    Each tree scores the classes at random, so a forest sees levels from all sides.
-    """
-    weights, targets = scratch.floats[0], scratch.floats[1]
-    for label in range(problem.n_outputs):
-        scratch.class_floats[label] = draw_below(state, 2**31)
-    total = mean = variance = 0.0
-    for position in range(len(rows)):
-        if len(problem.targets):
-            targets[position] = problem.targets[rows[position]]
-        else:
-            targets[position] = scratch.class_floats[problem.labels[rows[position]]]
-        weights[position] = scratch.weights[rows[position]]
-        total += weights[position]
-        mean += weights[position] * targets[position]
-    for position in range(len(rows)):
-        weights[position] /= total
-        targets[position] -= mean / total
-        variance += weights[position] * targets[position] * targets[position]
-    scale = 1 / np.sqrt(variance) if variance > 0 else 0.0
-    for position in range(len(rows)):
-        targets[position] *= scale
-
-
-@inlined
-def _load_classes(
-    problem: _Problem,
-    scratch: _Scratch,
-    rows: np.ndarray,
-    histogram: Histogram,
-    search: Any,
-) -> None:
-    """Gather the node's rows, numbering only the classes that it holds."""
-    class_sums = scratch.class_sums
-    for position in range(len(rows)):
-        label, weight = problem.labels[rows[position]], scratch.weights[rows[position]]
-        histogram.targets[position], histogram.weights[position] = label, weight
-        class_sums[index(label)] += weight
-    width = 0
-    for label in range(problem.n_outputs):
-        scratch.present[index(width)] = label
-        width += class_sums[label] > 0
-    total, terms = 0, 0.0
-    for slot in range(width):
-        label = index(scratch.present[slot])
-        histogram.totals[slot] = class_sums[label]
-        total += class_sums[label]
-        terms += class_term(search.criterion, class_sums[label])
-        class_sums[label] = slot  # Until the rows are renumbered.
-    if 1 < width < problem.n_outputs:
-        for position in range(len(rows)):
-            histogram.targets[position] = class_sums[index(histogram.targets[position])]
-    for slot in range(width):
-        class_sums[index(scratch.present[slot])] = 0
-    search.width, search.weight = width, total
-    search.impurity = max(class_impurity(search.criterion, total, terms), 0.0)
-
-
-@inlined
-def _load_targets(
-    problem: _Problem,
-    scratch: _Scratch,
-    rows: np.ndarray,
-    histogram: Histogram,
-    progress: Any,
-    search: Any,
-) -> None:
-    """Gather the node's rows, with targets centred and scaled to the node's range."""
-    origin = problem.targets[rows[0]]
-    offsets = scratch.floats[0]
-    total, offset_sum, extent = 0, 0.0, 0.0
-    for position in range(len(rows)):
-        weight = histogram.weights[position] = scratch.weights[rows[position]]
-        offset = offsets[position] = problem.targets[rows[position]] - origin
-        total += weight
-        offset_sum += weight * offset
-        extent = max(extent, abs(offset))
-    progress.mean, progress.target_unit = origin + offset_sum / total, 2 * extent
-    search.width, search.weight, search.impurity = 1, total, 0.0
-    if extent > 1e-300:
-        centre, scale = offset_sum / total, 0.5 / extent
-        target_sum, impurity = 0, 0.0
-        for position in range(len(rows)):
-            deviation = (offsets[position] - centre) * scale
-            weighted = histogram.weights[position] * deviation
-            histogram.targets[position] = int(weighted)
-            target_sum += int(weighted)
-            impurity += weighted * deviation
-        search.width, search.impurity, histogram.totals[1] = 2, impurity, target_sum
-
-
-@inlined
 def _find_split(
-    problem: _Problem,
+    problem: Problem,
     limits: Limits,
-    scratch: _Scratch,
+    scratch: Scratch,
     rows: np.ndarray,
     histogram: Histogram,
     state: np.ndarray,
@@ -429,7 +185,7 @@ def _find_split(
         columns[index(untried + drawn)], columns[untried] = columns[untried], column
         slot = problem.level_slots[index(column)]
         codes = problem.binned.codes[column] if slot < 0 else scratch.ranked[slot]
-        n_codes = _n_codes(problem, column)
+        n_codes = problem.binned.sizes[index(column)]
         if not search_column(search, column, codes, n_codes, rows, histogram):
             columns[untried] = columns[task.n_constant]
             columns[task.n_constant] = column
@@ -441,8 +197,8 @@ def _find_split(
 
 @inlined
 def _split(
-    problem: _Problem,
-    scratch: _Scratch,
+    problem: Problem,
+    scratch: Scratch,
     rows: np.ndarray,
     task: Any,
     progress: Any,
@@ -500,7 +256,7 @@ def _partition(
 
 @inlined
 def _push(
-    scratch: _Scratch, progress: Any, start: int, stop: int, depth: int, n_constant: int
+    scratch: Scratch, progress: Any, start: int, stop: int, depth: int, n_constant: int
 ) -> None:
     """Add a node for a span of rows, to be looked at later."""
     task = scratch.pending[progress.n_pending]
@@ -512,7 +268,7 @@ def _push(
 
 @inlined
 def _write_leaf(
-    scratch: _Scratch,
+    scratch: Scratch,
     histogram: Histogram,
     node: int,
     progress: Any,
@@ -541,9 +297,3 @@ def _write_entry(trees: TreeArrays, progress: Any, output: int, value: float) ->
     trees.entry_outputs[progress.n_entries] = output
     trees.entry_values[progress.n_entries] = value
     progress.n_entries += 1
-
-
-@inlined
-def _n_codes(problem: _Problem, column: int) -> int:
-    starts = problem.binned.starts
-    return starts[index(column + 1)] - starts[index(column)]

@@ -11,9 +11,10 @@ from .._arguments import FRACTION, NONE, Rules, instance, integer, number, one_o
 from .._bags import Bags
 from .._data import TrainingSet
 from .binning import Binned, bin_columns
-from .growing import Limits, grow_trees
+from .growing import grow_trees
 from .nodes import Trees
 from .splitting import ENTROPY, GINI, SQUARED_ERROR
+from .workspace import Limits
 
 DEFAULT_MAX_BINS = 2048
 CRITERIA = {

@@ -97,11 +97,12 @@ def _gather(codes: np.ndarray, rows: np.ndarray, gathered: np.ndarray) -> bool:
 
     In a loop of its own, so that many cache misses are under way at once.
     """
-    first, differences = codes[rows[0]], 0
     for position in range(len(rows)):
-        code = gathered[position] = codes[rows[position]]
-        differences |= code ^ first
-    return differences != 0
+        gathered[position] = codes[rows[position]]
+    position = 1
+    while position < len(rows) and gathered[index(position)] == gathered[0]:
+        position += 1
+    return position < len(rows)
 
 
 @inlined

@@ -1,0 +1,79 @@
+"""What the grower's kernel is given: its settings, its data and its scratch space."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data import TrainingSet
+from .binning import Binned
+
+N_LEVEL_STATISTICS = 4
+
+
+class Limits(NamedTuple):
+    """A tree's arguments, resolved for one table."""
+
+    criterion: int
+    max_depth: int
+    max_features: int
+    min_split_rows: int
+    min_leaf_rows: int
+    min_leaf_fraction: float
+    min_decrease: float
+    balance_classes: bool
+
+
+class Problem(NamedTuple):
+    binned: Binned
+    labels: np.ndarray  # empty for regression
+    targets: np.ndarray  # empty for classification
+    weights: np.ndarray
+    counts: np.ndarray  # by tree and row
+    states: np.ndarray  # each tree's random generator
+    level_slots: np.ndarray  # each column's row of `ranked`, or -1
+    n_outputs: int
+
+
+class Scratch(NamedTuple):
+    rows: np.ndarray  # the bag's distinct rows; each node owns a span, in row order
+    spare_rows: np.ndarray
+    weights: np.ndarray  # by row of the table: fixed-point, with the class in low bits
+    floats: np.ndarray  # one per row of the bag
+    class_sums: np.ndarray
+    class_floats: np.ndarray
+    present: np.ndarray  # the classes in the node
+    columns: np.ndarray  # those known to be constant in the node come first
+    ranked: np.ndarray  # the categorical columns, coded by this tree's ranks
+    level_statistics: np.ndarray
+    level_order: np.ndarray
+    pending: np.ndarray
+
+
+_PENDING = np.dtype(
+    [(name, "i8") for name in ("node", "start", "stop", "depth", "n_constant")]
+)
+
+# Where the work stands between calls of the kernel, and facts about the node in hand.
+PROGRESS = np.dtype(
+    [(name, "i8") for name in ("tree", "n_pending", "n_nodes", "n_entries")]
+    + [(name, "f8") for name in ("weight_unit", "min_gain", "mean", "target_unit")]
+)
+
+
+def new_scratch(data: TrainingSet, n_rows: int, code_counts: np.ndarray) -> Scratch:
+    return Scratch(
+        rows=np.empty(n_rows + 1, dtype=np.uint32),
+        spare_rows=np.empty(n_rows, dtype=np.uint32),
+        weights=np.empty(data.n_rows, dtype=np.int64),
+        floats=np.empty(n_rows),
+        class_sums=np.zeros(data.n_outputs, dtype=np.int64),
+        class_floats=np.empty(data.n_outputs),
+        present=np.empty(data.n_outputs, dtype=np.int64),
+        columns=np.empty(len(code_counts), dtype=np.int64),
+        ranked=np.empty((np.count_nonzero(code_counts), data.n_rows), dtype=np.uint16),
+        level_statistics=np.empty(
+            (code_counts.max(), N_LEVEL_STATISTICS), dtype=np.int64
+        ),
+        level_order=np.empty(code_counts.max(), dtype=np.int64),
+        pending=np.empty(n_rows + 1, dtype=_PENDING),
+    )
