@@ -15,6 +15,7 @@ from sklearn.frozen import FrozenEstimator
 
 from skoob import (
     ForestClassifier,
+    ImportanceDisplay,
     OOBCurveDisplay,
     OOBPermutationImportance,
     OOBTrackingForest,
@@ -58,15 +59,13 @@ def draw_predictions(ax, X, y):
     ax.legend(title="predicted", loc="upper right")
 
 
-def draw_importance(ax, X, y, forest):
+def draw_importance(X, y, forest):
     """Rank the columns by the accuracy that the fitted trees lose without them."""
     importance = OOBPermutationImportance(
         FrozenEstimator(forest), scoring="accuracy", random_state=0
     ).fit(X, y)
-    drops = pd.Series(importance.importances_mean_, X.columns).sort_values()
-    print(drops[::-1].round(4).to_string())
-    ax.barh(drops.index, drops)
-    ax.set_xlabel("Mean drop in accuracy")
+    print(importance.to_frame().round(4).to_string(index=False))
+    return ImportanceDisplay.from_estimator(importance).figure_
 
 
 def main():
@@ -79,12 +78,13 @@ def main():
     model = OOBTrackingForest(n_estimators=500, random_state=0).fit(X, y)
     print(model.summary(), end="\n\n")
 
-    figure, axes = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
+    figure, axes = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
     OOBCurveDisplay.from_estimator(model, ax=axes[0])
-    draw_importance(axes[1], X, y, model.estimator_)
-    draw_predictions(axes[2], X, y)
+    draw_predictions(axes[1], X, y)
+    ranking = draw_importance(X, y, model.estimator_)
     if arguments.save:
         figure.savefig(arguments.save / "error_by_tree_count.png", dpi=80)
+        ranking.savefig(arguments.save / "importance.png", dpi=80)
     else:
         plt.show()
 

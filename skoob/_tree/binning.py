@@ -165,7 +165,7 @@ def _encode(
         guesses[cell] = 0
     for code in range(1, n_bins + 1):
         guesses[_cell(lows[code], origin, scale, last) + index(1)] += 1
-    n_before = most_in_cell = 0
+    n_before = most_in_cell = np.int64(0)
     for cell in range(last + 2):
         most_in_cell = max(most_in_cell, np.int64(guesses[cell]))
         n_before = guesses[cell] = n_before + guesses[cell]

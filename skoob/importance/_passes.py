@@ -87,8 +87,8 @@ class Passes:
     def _means(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         if self.data.classes is None:
             return sums / counts
-        # What is left of a vote that was taken back must not break a tie.
-        return (sums / counts).round(14).clip(0, 1)
+        # Rounding in weighted leaves, or in a vote taken back, must not break a tie.
+        return (sums / counts).round(12).clip(0, 1)
 
     def _replay(self, task: Callable[..., Any], progress: Progress) -> Iterator[Any]:
         return replay(self.batches, self.data, task, self.n_jobs, progress)
