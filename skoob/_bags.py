@@ -31,6 +31,10 @@ class BagPlan(Protocol):
     @property
     def seed(self) -> int: ...
 
+    @property
+    def share(self) -> float:
+        """About how large a bag is, as a share of the table."""
+
     def draw(self, start: int, stop: int) -> Bags: ...
 
 
@@ -44,6 +48,10 @@ class Strata:
     starts: np.ndarray
     sizes: np.ndarray
     replace: bool
+
+    @property
+    def share(self) -> float:
+        return self.sizes.sum() / self.n_units
 
     def draw(self, seeds: np.ndarray) -> np.ndarray:
         """Return, for each seed, how often each unit is drawn."""
@@ -112,6 +120,10 @@ class Resampling:
     strata: Strata
     groups: np.ndarray | None = None
     drawable: np.ndarray | None = None  # with groups: the rows of positive weight
+
+    @property
+    def share(self) -> float:
+        return self.strata.share
 
     def draw(self, start: int, stop: int) -> Bags:
         seeds = member_seeds(self.seed, start, stop)

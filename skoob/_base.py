@@ -1,6 +1,7 @@
 """What every skoob estimator shares: checked arguments, a safe fit, a saved form."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -47,6 +48,12 @@ class Estimator(BaseEstimator):
     _rules: ClassVar[Rules] = {}
     classes_: np.ndarray
     n_features_in_: int
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if constructor := vars(cls).get("__init__"):
+            # Each `get_params` asks for this, and would else work it out again.
+            constructor.__signature__ = inspect.signature(constructor)
 
     def _keep_arguments(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn requires."""

@@ -92,10 +92,10 @@ def point_losses(predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def batch_size(
-    data: TrainingSet, n_members: int, cells_per_row: int, n_jobs: int | None
+    data: TrainingSet, n_members: int, cells_per_row: float, n_jobs: int | None
 ) -> int:
     """Return how many compiled members one task should take."""
-    cells = data.n_rows * max(cells_per_row, 4)
+    cells = int(data.n_rows * max(cells_per_row, 1))
     size = _CELLS_PER_BATCH // cells
     if n_members * cells > _CELLS_PER_BATCH // 8:  # Enough to repay starting threads.
         n_workers = count_workers(n_jobs)

@@ -101,6 +101,8 @@ class Table:
 
     def take(self, rows: np.ndarray) -> Any:
         """Return these rows in the user's container."""
+        if type(self.raw) is np.ndarray and self.raw.flags.c_contiguous:
+            return self.raw.take(rows, axis=0)  # Several times as fast.
         return _safe_indexing(self.raw, rows)
 
     def derive(self, key: Hashable, make: Callable[[], _Derived]) -> _Derived:

@@ -60,9 +60,8 @@ class EstimatorMembers:
             return None
         values, has_missing = table.derive("float32", lambda: _as_float32(X))
         trees = self._trees
-        unsplit = np.full(values.shape[1] - len(trees.level_starts), -1)
-        level_starts = np.append(trees.level_starts, unsplit)
-        return Routes(replace(trees, level_starts=level_starts), values, has_missing)
+        n_columns = max(trees.n_columns, values.shape[1])
+        return Routes(replace(trees, n_columns=n_columns), values, has_missing)
 
     @cached_property
     def _trees(self) -> Trees:

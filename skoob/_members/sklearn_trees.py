@@ -83,7 +83,9 @@ def import_tree(
         outputs[slots].astype(np.uint16),
         values.ravel()[kept],
         starts_of([len(kept)]),
-        np.full(n_columns, -1),
+        n_columns,
+        np.empty(0, dtype=np.int64),
+        np.empty(0, dtype=np.int64),
         np.empty((1, 0), dtype=np.uint16),
     )
 

@@ -17,7 +17,7 @@ from .learner import (
     REGRESSOR_RULES,
     make_grower,
 )
-from .nodes import Trees, level_starts_of
+from .nodes import Trees
 from .routing import add_predictions, find_leaves
 from .splitting import ENTROPY
 from .statistics import impurity_importances
@@ -29,7 +29,9 @@ def require_match(trees: Trees, schema: Schema) -> None:
     counts = schema.code_counts
     require(
         trees.level_ranks.shape[1] == counts.sum()
-        and np.array_equal(trees.level_starts, level_starts_of(counts)),
+        and trees.n_columns == len(counts)
+        and np.array_equal(trees.level_columns, np.flatnonzero(counts))
+        and np.array_equal(trees.level_counts, counts[trees.level_columns]),
         "its trees were grown on other columns",
     )
 

@@ -80,7 +80,9 @@ def grow_trees(
         trees.entry_outputs[:n_entries].copy(),
         trees.entry_values[:n_entries].copy(),
         trees.entry_starts,
-        trees.level_starts,
+        len(code_counts),
+        np.flatnonzero(is_level),
+        code_counts[is_level],
         trees.level_ranks,
     )
 

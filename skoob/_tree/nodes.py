@@ -1,7 +1,7 @@
 """How fitted trees lie in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -40,7 +40,8 @@ class Trees:
     """Consecutive trees in shared arrays. Positions within a tree are its own.
 
     A tree splits a categorical column by the rank that it gave each level:
-    `level_ranks[tree, level_starts[column] + code]`. Other columns start at -1.
+    `level_ranks[tree, level_starts[column] + code]`. Those columns are `level_columns`,
+    with `level_counts` codes each.
     """
 
     n_outputs: int
@@ -49,7 +50,9 @@ class Trees:
     entry_outputs: np.ndarray
     entry_values: np.ndarray
     entry_starts: np.ndarray
-    level_starts: np.ndarray
+    n_columns: int
+    level_columns: np.ndarray
+    level_counts: np.ndarray
     level_ranks: np.ndarray
 
     @cached_property
@@ -61,20 +64,23 @@ class Trees:
             self.entry_outputs,
             self.entry_values,
             self.entry_starts,
-            self.level_starts,
+            level_starts_of(self.code_counts),
             self.level_ranks,
         )
         return TreeArrays(*map(read_only, arrays))
 
-    @cached_property
-    def level_columns(self) -> np.ndarray:
-        return np.flatnonzero(self.level_starts >= 0)
+    @property
+    def code_counts(self) -> np.ndarray:
+        """As `Schema.code_counts`."""
+        counts = np.zeros(self.n_columns, dtype=np.int64)
+        counts[self.level_columns] = self.level_counts
+        return counts
 
     @cached_property
     def test_columns(self) -> np.ndarray:
         """The column of each `test`; a leaf's `size`, read as a test, has one too."""
-        tests = np.arange(max(2 * len(self.level_starts), self.n_outputs + 1))
-        return np.minimum(tests // 2, len(self.level_starts) - 1)
+        tests = np.arange(max(2 * self.n_columns, self.n_outputs + 1))
+        return np.minimum(tests // 2, self.n_columns - 1)
 
     def __len__(self) -> int:
         return len(self.node_starts) - 1
@@ -84,15 +90,14 @@ class Trees:
         node_starts = self.node_starts[start : stop + 1]
         entry_starts = self.entry_starts[start : stop + 1]
         entries = slice(entry_starts[0], entry_starts[-1])
-        return Trees(
-            self.n_outputs,
-            self.nodes[node_starts[0] : node_starts[-1]],
-            node_starts - node_starts[0],
-            self.entry_outputs[entries],
-            self.entry_values[entries],
-            entry_starts - entry_starts[0],
-            self.level_starts,
-            self.level_ranks[start:stop],
+        return replace(
+            self,
+            nodes=self.nodes[node_starts[0] : node_starts[-1]],
+            node_starts=node_starts - node_starts[0],
+            entry_outputs=self.entry_outputs[entries],
+            entry_values=self.entry_values[entries],
+            entry_starts=entry_starts - entry_starts[0],
+            level_ranks=self.level_ranks[start:stop],
         )
 
     def check(self) -> None:
@@ -126,7 +131,7 @@ class Trees:
         n_entries = self.entry_starts[tree + 1] - self.entry_starts[tree]
         return bool(
             ((inner < children) & (children < len(nodes) - 1)).all()
-            and (nodes["test"][inner] // 2 < len(self.level_starts)).all()
+            and (nodes["test"][inner] // 2 < self.n_columns).all()
             and (leaves["size"] <= self.n_outputs).all()
             and (entry_ends <= n_entries).all()
         )
@@ -138,7 +143,8 @@ _LAYOUT = {
     "entry_outputs": (np.uint16, 1),
     "entry_values": (np.float64, 1),
     "entry_starts": (np.int64, 1),
-    "level_starts": (np.int64, 1),
+    "level_columns": (np.int64, 1),
+    "level_counts": (np.int64, 1),
     "level_ranks": (np.uint16, 2),
 }
 
@@ -157,7 +163,7 @@ def starts_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
 
 
 def level_starts_of(code_counts: np.ndarray) -> np.ndarray:
-    """Return `Trees.level_starts` for columns with these numbers of level codes."""
+    """Return where each column's ranks start in a tree's, or -1 if it has none."""
     return np.where(code_counts > 0, starts_of(code_counts)[:-1], -1)
 
 
@@ -167,13 +173,16 @@ def join_trees(parts: Sequence[Trees]) -> Trees:
         return parts[0]
     # As plain words: NumPy copies records field by field.
     words = np.concatenate([part.nodes.view(np.uint64) for part in parts])
-    return Trees(
-        parts[0].n_outputs,
-        words.view(SPLIT),
-        starts_of(np.concatenate([np.diff(part.node_starts) for part in parts])),
-        np.concatenate([part.entry_outputs for part in parts]),
-        np.concatenate([part.entry_values for part in parts]),
-        starts_of(np.concatenate([np.diff(part.entry_starts) for part in parts])),
-        parts[0].level_starts,
-        np.concatenate([part.level_ranks for part in parts]),
+    return replace(
+        parts[0],
+        nodes=words.view(SPLIT),
+        node_starts=_join_starts([part.node_starts for part in parts]),
+        entry_outputs=np.concatenate([part.entry_outputs for part in parts]),
+        entry_values=np.concatenate([part.entry_values for part in parts]),
+        entry_starts=_join_starts([part.entry_starts for part in parts]),
+        level_ranks=np.concatenate([part.level_ranks for part in parts]),
     )
+
+
+def _join_starts(parts: list[np.ndarray]) -> np.ndarray:
+    return starts_of(np.concatenate([np.diff(starts) for starts in parts]))

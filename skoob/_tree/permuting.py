@@ -13,7 +13,7 @@ import numpy as np
 
 from .._jit import index, inlined, kernel, read_only
 from .nodes import TreeArrays
-from .routing import ARRIVAL, BLOCK, STRIDE, goes_right, look_up_entries
+from .routing import ARRIVAL, BLOCK, STRIDE, arrive, goes_right
 from .tiles import Routes
 
 # Room for this many forks per row comes first. Few paths have more.
@@ -66,7 +66,7 @@ def route_with_donors(
     feature, or is -1 for a column that stays. `routes.values` should be row-major.
     """
     trees = routes.trees
-    if not routes.values.shape[1] == len(trees.level_starts) == len(feature_of):
+    if not routes.values.shape[1] == trees.n_columns == len(feature_of):
         raise ValueError("X must have the columns that the trees were fitted on.")
     n_features = int(feature_of.max()) + 1
     most_forks = min(n_features, int(np.diff(trees.node_starts).max()) // 2)
@@ -134,11 +134,19 @@ def _permute(
             if n_detours + n_forks >= len(detours.arrivals):
                 return False
             _follow_forks(splits, source, scratch, n_forks, detours, n_detours, start)
-            look_up_entries(trees, tree, ends)
-            look_up_entries(trees, tree, detours.arrivals[n_detours:][:n_forks])
+            _look_up_entries(trees, tree, ends)
+            _look_up_entries(trees, tree, detours.arrivals[n_detours:][:n_forks])
             n_detours += n_forks
         detours.starts[tree + 1] = n_detours
     return True
+
+
+@inlined
+def _look_up_entries(trees: TreeArrays, tree: int, arrivals: np.ndarray) -> None:
+    """Complete arrivals that name only their leaf."""
+    leaves, first = trees.leaves[trees.node_starts[tree] :], trees.entry_starts[tree]
+    for position in range(len(arrivals)):
+        arrive(leaves, first, arrivals[position].leaf, arrivals[position])
 
 
 @inlined
@@ -148,9 +156,10 @@ def _column(split: Any, source: _Source) -> int:
 
 
 @inlined
-def _turns_right(split: Any, source: _Source, slot: int, column: int) -> bool:
-    value = source.flat[source.bases[slot] + column]
-    return goes_right(split, value, source.has_missing)
+def _turns_right(
+    split: Any, source: _Source, slot: int, column: int, has_missing: bool
+) -> bool:
+    return goes_right(split, source.flat[source.bases[slot] + column], has_missing)
 
 
 @inlined
@@ -201,7 +210,7 @@ def _find_forks(
     splits: np.ndarray, source: _Source, scratch: _Scratch, ends: np.ndarray
 ) -> int:
     """Walk a block to its leaves, put those in `ends`, and count the forks listed."""
-    nodes, slots = scratch.row_nodes, scratch.row_slots
+    nodes, slots, has_missing = scratch.row_nodes, scratch.row_slots, source.has_missing
     for slot in range(len(ends)):
         nodes[slot], slots[slot] = 0, slot
     n_moving, n_forks = len(ends), 0
@@ -211,8 +220,8 @@ def _find_forks(
             node, slot = nodes[at], slots[at]
             split = splits[index(node)]
             column, child = _column(split, source), split.child
-            right = _turns_right(split, source, slot, column)
-            other = _turns_right(split, source, slot + index(1), column)
+            right = _turns_right(split, source, slot, column, has_missing)
+            other = _turns_right(split, source, slot + index(1), column, has_missing)
             # Each list is always written to, and grows only if the entry belongs.
             turn, kept = index(n_turns), index(n_kept)
             scratch.nodes[turn], scratch.slots[turn] = child + other, slot
@@ -256,12 +265,10 @@ def _follow_forks(
     nodes, slots, features = scratch.nodes, scratch.slots, scratch.features
     while n_moving:
         for _ in range(STRIDE):
-            for at in range(n_moving):
-                split = splits[index(nodes[at])]
-                column = _column(split, source)
-                slot = slots[at] + index(source.feature_of[column] == features[at])
-                child = split.child + _turns_right(split, source, slot, column)
-                nodes[at] = max(nodes[at], child)  # A fork that has arrived stays.
+            if source.has_missing:  # Two copies of the loop, each without a branch.
+                _step_forks(splits, source, scratch, n_moving, True)
+            else:
+                _step_forks(splits, source, scratch, n_moving, False)
         n_kept = 0
         for at in range(n_moving):
             node, slot, feature = nodes[at], slots[at], features[at]
@@ -271,3 +278,20 @@ def _follow_forks(
             detours.arrivals[done].leaf = node
             n_kept += splits[index(node)].child >= 0
         n_moving, n_detours = n_kept, n_detours + n_moving - n_kept
+
+
+@inlined
+def _step_forks(
+    splits: np.ndarray,
+    source: _Source,
+    scratch: _Scratch,
+    n_moving: int,
+    has_missing: bool,
+) -> None:
+    for at in range(n_moving):
+        split = splits[index(scratch.nodes[at])]
+        column = _column(split, source)
+        donated = source.feature_of[column] == scratch.features[at]
+        slot = scratch.slots[at] + index(donated)
+        child = split.child + _turns_right(split, source, slot, column, has_missing)
+        scratch.nodes[at] = max(scratch.nodes[at], child)  # One that has arrived stays.

@@ -159,13 +159,11 @@ def _find_leaves(
 
 
 @inlined
-def look_up_entries(trees: TreeArrays, tree: int, arrivals: np.ndarray) -> None:
-    """Complete arrivals that name only their leaf."""
-    leaves, start = trees.leaves[trees.node_starts[tree] :], trees.entry_starts[tree]
-    for position in range(len(arrivals)):
-        arrival = arrivals[position]
-        leaf = leaves[arrival.leaf]
-        arrival.first, arrival.size = start + ~leaf.inverted_first, leaf.size
+def arrive(leaves: np.ndarray, entry_start: int, node: int, arrival: Any) -> None:
+    """Note a leaf of the tree whose entries begin at `entry_start`."""
+    leaf = leaves[index(node)]
+    arrival.leaf, arrival.size = node, leaf.size
+    arrival.first = entry_start + ~leaf.inverted_first
 
 
 @inlined
@@ -188,20 +186,24 @@ def _route(
     arrivals: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Fill each tree's span of `arrivals`, and add them to `totals` if it has rows."""
+    """Fill each tree's span of `arrivals`, or add to `totals`; the other is empty."""
     for tree in range(len(row_spans)):
         start, stop = row_spans[tree, 0], row_spans[tree, 1]
         own, ends = rows[start:stop], arrivals[start:stop]
         _find_leaves(trees, tree, tile, own, walk)
-        for position in range(len(own)):
-            ends[position].leaf = walk.leaves[index(own[position] - tile.start)]
-        look_up_entries(trees, tree, ends)
-        for position in range(len(totals)):
-            end = ends[position]
-            add_entries(trees, end.first, end.size, totals[position])
+        leaves, first = (
+            trees.leaves[trees.node_starts[tree] :],
+            trees.entry_starts[tree],
+        )
+        for position in range(len(ends)):
+            node = walk.leaves[index(own[position] - tile.start)]
+            arrive(leaves, first, node, ends[position])
+        for row in range(len(totals)):
+            leaf = leaves[walk.leaves[row]]
+            add_entries(trees, first + ~leaf.inverted_first, leaf.size, totals[row])
 
 
-_NO_TOTALS = np.empty((0, 0))
+_NO_ARRIVALS, _NO_TOTALS = np.empty(0, dtype=ARRIVAL), np.empty((0, 0))
 
 
 def route_each(routes: Routes, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -229,5 +231,4 @@ def add_predictions(routes: Routes, totals: np.ndarray, start: int, stop: int) -
     row_spans = np.zeros((len(trees), 2), dtype=np.int64)
     row_spans[:, 1] = len(rows)
     tile, walk = make_tile(routes, start, stop), _new_walk(len(rows))
-    arrivals = np.empty(len(rows), dtype=ARRIVAL)
-    _route(trees.arrays, tile, rows, row_spans, walk, arrivals, totals[start:stop])
+    _route(trees.arrays, tile, rows, row_spans, walk, _NO_ARRIVALS, totals[start:stop])

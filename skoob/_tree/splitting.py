@@ -50,13 +50,16 @@ class Histogram(NamedTuple):
     marks: np.ndarray  # one bit per occupied bin
     occupied: np.ndarray  # those bins, in order
     left: np.ndarray  # the sums of the bins passed
+    kept_weights: np.ndarray  # of the rows that `_skip_like_first` keeps
+    kept_targets: np.ndarray
 
 
 def new_histogram(n_rows: int, n_codes: int, n_outputs: int) -> Histogram:
     width = max(n_outputs, 2)
     sizes = (n_rows, n_rows, width, n_codes * width, n_codes, 1024, n_codes + 8, width)
     codes = np.empty(n_rows, dtype=np.uint16)
-    return Histogram(codes, *(np.zeros(size, dtype=np.int64) for size in sizes))
+    zeros = [np.zeros(size, dtype=np.int64) for size in (*sizes, n_rows, n_rows)]
+    return Histogram(codes, *zeros)
 
 
 @inlined
@@ -71,7 +74,14 @@ def search_column(
     """Keep a column's best cut in `search` if it wins. Return False if it has none."""
     if not _gather(codes, rows, histogram.codes):
         return False
-    bins = histogram.occupied[: _fill(search, n_codes, histogram)]
+    n_kept, weights, targets = len(rows), histogram.weights, histogram.targets
+    if _looks_lopsided(histogram.codes, len(rows)):
+        n_kept = _skip_like_first(len(rows), histogram)
+        weights, targets = histogram.kept_weights, histogram.kept_targets
+    n_bins = _fill(search, weights[:n_kept], targets, n_codes, histogram)
+    bins = histogram.occupied[:n_bins]
+    if n_kept < len(rows):
+        _top_up_first(search, bins, len(rows) - n_kept, histogram)
     has_missing = bins[0] == MISSING
     # Missing values come first, so they go left; to send them right, skip their bin.
     for skipped in range(np.int64(has_missing), -1, -1):
@@ -106,30 +116,76 @@ def _gather(codes: np.ndarray, rows: np.ndarray, gathered: np.ndarray) -> bool:
 
 
 @inlined
-def _fill(search: Any, n_codes: int, histogram: Histogram) -> int:
-    """Sum the rows into bins and list the occupied ones, at a cost set by the rows."""
+def _looks_lopsided(codes: np.ndarray, n_rows: int) -> bool:
+    """Guess whether most rows share the first one's code, as in a sparse column.
+
+    They are then better skipped: in one bin, each sum would wait for the last.
+    """
+    middle, last = codes[index(n_rows // 2)], codes[index(n_rows - 1)]
+    return (n_rows > 32) & (codes[0] == middle) & (codes[0] == last)
+
+
+@inlined
+def _skip_like_first(n_rows: int, histogram: Histogram) -> int:
+    """Keep the first row and those with other codes, and count them."""
+    codes, positions, n_kept = histogram.codes, histogram.kept_targets, 1
+    first, positions[0] = codes[0], 0
+    for position in range(1, n_rows):
+        positions[index(n_kept)] = position
+        n_kept += codes[index(position)] != first
+    for kept in range(n_kept):
+        position = index(positions[kept])
+        codes[kept] = codes[position]
+        histogram.kept_weights[kept] = histogram.weights[position]
+        histogram.kept_targets[kept] = histogram.targets[position]
+    return n_kept
+
+
+@inlined
+def _fill(
+    search: Any,
+    weights: np.ndarray,
+    targets: np.ndarray,
+    n_codes: int,
+    histogram: Histogram,
+) -> int:
+    """Sum rows into bins and list the occupied ones, at a cost set by the rows."""
     sums, marks, width = histogram.sums, histogram.marks, search.width
     regression = search.criterion == SQUARED_ERROR
-    crowded = search.n_rows > n_codes * width
+    crowded = len(weights) > n_codes * width
     # `regions` has a bit for each word of marks, or for several if there are many.
     shift = 6 if n_codes <= 4096 else 10
     regions: Any = 0
-    for row in range(search.n_rows):
+    for row in range(len(weights)):
         code = np.int64(histogram.codes[row])
         if regression:
-            sums[index(2 * code)] += histogram.weights[row]
-            sums[index(2 * code + 1)] += histogram.targets[row]
+            sums[index(2 * code)] += weights[row]
+            sums[index(2 * code + 1)] += targets[row]
         else:
-            sums[index(code * width + histogram.targets[row])] += histogram.weights[row]
+            sums[index(code * width + targets[row])] += weights[row]
         if not crowded:
             marks[index(code >> 6)] |= 1 << (code & 63)
             regions |= 1 << (code >> shift)
     if search.min_leaf_rows > 1:
-        for row in range(search.n_rows):
+        for row in range(len(weights)):
             histogram.tallies[histogram.codes[row]] += 1
     if crowded:
         return _list_nonzero(histogram, n_codes, width)
     return _list_marked(histogram, regions, shift - 6)
+
+
+@inlined
+def _top_up_first(
+    search: Any, bins: np.ndarray, n_skipped: int, histogram: Histogram
+) -> None:
+    """Give the first row's bin the skipped rows: what the node's totals still lack."""
+    first, width = np.int64(histogram.codes[0]), search.width
+    for slot in range(width):
+        lacking = histogram.totals[slot]
+        for code in bins:
+            lacking -= histogram.sums[index(code * width + slot)]
+        histogram.sums[index(first * width + slot)] += lacking
+    histogram.tallies[index(first)] += n_skipped * (search.min_leaf_rows > 1)
 
 
 @inlined

@@ -29,7 +29,7 @@ def node_statistics(trees: Trees, tree: int, entropy: bool) -> NodeStatistics:
 
 def impurity_importances(trees: Trees, entropy: bool) -> np.ndarray:
     """Sum, over the trees, each column's share of a tree's decrease in impurity."""
-    total = np.zeros(len(trees.level_starts))
+    total = np.zeros(trees.n_columns)
     for tree in range(len(trees)):
         gains = node_statistics(trees, tree, entropy).gains
         useful = np.flatnonzero(gains > 0)

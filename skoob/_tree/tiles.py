@@ -42,10 +42,10 @@ def make_tile(routes: Routes, start: int, stop: int) -> Tile:
     """Lay out rows `start` to `stop` for the kernels."""
     trees, values, has_missing = routes
     n_columns = values.shape[1]
-    if n_columns != len(trees.level_starts):
+    if n_columns != trees.n_columns:
         raise ValueError(
             f"X has {n_columns} columns, but the trees were grown on "
-            f"{len(trees.level_starts)}. Pass the columns that they were fitted on."
+            f"{trees.n_columns}. Pass the columns that they were fitted on."
         )
     codes, ranked, first_row = _NO_CODES, np.empty(0, values.dtype), start
     if len(trees.level_columns):

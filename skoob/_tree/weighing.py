@@ -155,4 +155,5 @@ def load_targets(
             histogram.targets[position] = int(weighted)
             target_sum += int(weighted)
             impurity += weighted * deviation
-        search.width, search.impurity, histogram.totals[1] = 2, impurity, target_sum
+        search.width, search.impurity = 2, impurity
+        histogram.totals[0], histogram.totals[1] = total, target_sum

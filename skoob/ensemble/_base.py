@@ -80,7 +80,7 @@ def publish_pool(estimator: Any, pool: Pool, data: TrainingSet, metric: Metric) 
         estimator.oob_prediction_ = means[:, 0]
     else:
         estimator.oob_decision_function_ = means
-    estimator.oob_counts_ = pool.counts.copy()
+    estimator.oob_counts_ = pool.counts
     estimator.oob_score_ = metric.out_of_bag(data, means)
 
 
@@ -174,7 +174,8 @@ class BaseBagging(Estimator):
         n_new = self.n_estimators - self._n_members
         size = 1
         if learner.compiled:
-            size = batch_size(data, n_new, learner.cells_per_row, self.n_jobs)
+            cells_per_row = max(learner.cells_per_row, 4) * self._plan.share
+            size = batch_size(data, n_new, cells_per_row, self.n_jobs)
         pieces = spans(self._n_members, self.n_estimators, size)
         results = run_in_order(
             _fit_batch,

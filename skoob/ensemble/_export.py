@@ -75,7 +75,7 @@ def _export_tree(
         # Nodes keep no count of rows. Without weights, this is the number of draws.
         "n_node_samples": np.clip(np.round(statistics.weights), 1, 2**31),
     }
-    n_columns = len(trees.level_starts)
+    n_columns = trees.n_columns
     return build_tree(blank, nodes, statistics.predictions, _depth(children), n_columns)
 
 

@@ -25,6 +25,10 @@ class UnderSampling:
     # By class: whether its rows are judged by a member's own trees, though in its bag.
     judged_inside: np.ndarray
 
+    @property
+    def share(self) -> float:
+        return self.classes.share
+
     def draw(self, start: int, stop: int) -> Bags:
         seeds = member_seeds(self.seed, start, stop)
         if self.by_group is None:

@@ -226,7 +226,7 @@ class UnderBaggingClassifier(ClassifierMixin, DefaultEstimatorMixin, BaseBagging
             decisions = None if self.threshold is None else self._decision.decide(means)
         self._oob_decisions = decisions
         self.threshold_ = self._decision.threshold() if data.n_outputs == 2 else None
-        self.oob_decision_function_, self.oob_counts_ = means, pool.counts.copy()
+        self.oob_decision_function_, self.oob_counts_ = means, pool.counts
         self.oob_score_ = metric.out_of_bag(data, means, decisions)
 
     def _learn_decision(

@@ -70,20 +70,35 @@ def _tally(
 
 
 @inlined
-def _cast(votes: Votes, position: int, mates: np.ndarray, sums: np.ndarray) -> None:
+def _cast(
+    votes: Votes,
+    position: int,
+    label: int,
+    own_weight: float,
+    mates: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add one vote. The leaf's tally still holds `own_weight` in the row's class."""
     row, arrival = votes.rows[index(position)], votes.arrivals[index(position)]
-    leaf, first = arrival.leaf, np.int64(arrival.first)
-    total = 1 + mates[leaf, index(votes.n_outputs)]
-    for entry in range(first, first + arrival.size):
-        output = votes.entry_outputs[index(entry)]
-        total += votes.entry_values[index(entry)] * mates[leaf, output]
-    scale = 1 / math.sqrt(total)
-    for label in range(votes.n_outputs):
-        sums[row, index(label)] += scale * mates[leaf, index(label)]
-    for entry in range(first, first + arrival.size):
-        output = votes.entry_outputs[index(entry)]
-        share = votes.entry_values[index(entry)]
-        sums[row, output] += scale * share * (1 + mates[leaf, output])
+    tally, total = mates[arrival.leaf], sums[row]
+    own_weight *= arrival.leaf != 0
+    size = 1 + tally[index(votes.n_outputs)] - own_weight
+    entry, stop = index(arrival.first), index(arrival.first) + index(arrival.size)
+    while entry < stop:
+        output = votes.entry_outputs[entry]
+        others = tally[output] - own_weight * (output == label)
+        size += votes.entry_values[entry] * others
+        entry += index(1)
+    scale, entry = 1 / math.sqrt(size), index(arrival.first)
+    while entry < stop:
+        output = votes.entry_outputs[entry]
+        others = tally[output] - own_weight * (output == label)
+        total[output] += scale * votes.entry_values[entry] * (1 + others)
+        entry += index(1)
+    output = index(0)
+    while output < index(votes.n_outputs):
+        total[output] += scale * (tally[output] - own_weight * (output == index(label)))
+        output += index(1)
 
 
 @kernel
@@ -102,10 +117,14 @@ def _add_votes(
             stop = start + 1
             while stop < end and units[index(stop)] == units[index(start)]:
                 stop += 1
-            _tally(votes, start, stop, labels, weights, -1.0, mates)
-            for position in range(start, stop):
-                _cast(votes, position, mates, sums)
-            _tally(votes, start, stop, labels, weights, 1.0, mates)
+            if stop == start + 1:  # Quicker than taking it out and putting it back.
+                row = votes.rows[index(start)]
+                _cast(votes, start, labels[row], weights[row], mates, sums)
+            else:
+                _tally(votes, start, stop, labels, weights, -1.0, mates)
+                for position in range(start, stop):
+                    _cast(votes, position, labels[0], 0.0, mates, sums)
+                _tally(votes, start, stop, labels, weights, 1.0, mates)
             start = stop
         for leaf in range(len(mates)):
             for label in range(mates.shape[1]):

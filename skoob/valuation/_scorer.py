@@ -169,7 +169,7 @@ class DataOOBScorer(PredictingWrapper):
     def _publish_values(self, pool: _ValuePool, data: TrainingSet) -> None:
         means, squares = pool.moments.T / np.where(pool.counts, pool.counts, np.nan)
         self._bounds = np.array([pool.score.low, pool.score.high])
-        self.values_, self.counts_ = np.clip(means, *self._bounds), pool.counts.copy()
+        self.values_, self.counts_ = np.clip(means, *self._bounds), pool.counts
         self.variances_ = np.maximum(squares - means**2, 0)
         strata = class_strata(data.y, data.classes)
         self.class_percentiles_ = percentiles_within(self.values_, strata)
