@@ -168,6 +168,21 @@ def _stratify_groups(groups: np.ndarray, row_strata: np.ndarray) -> np.ndarray:
     return np.append(rarest_first, -1)[best]
 
 
+def deal_folds(
+    strata: np.ndarray, groups: np.ndarray | None, n_folds: int, seed: int
+) -> np.ndarray:
+    """Deal rows, or whole groups, into folds that share out each stratum evenly."""
+    if groups is not None:
+        groups = np.unique(groups, return_inverse=True)[1]
+        return deal_folds(_stratify_groups(groups, strata), None, n_folds, seed)[groups]
+    # Dealt in the table's order, a sorted table would give folds that are too alike.
+    order = np.argsort(member_seeds(seed, 0, len(strata)))
+    order = order[np.argsort(strata[order].astype(np.int16), kind="stable")]
+    folds = np.empty(len(order), dtype=np.intp)
+    folds[order] = np.arange(len(order)) % n_folds
+    return folds
+
+
 def _bag_size(max_samples: float | None, available: int, unit: str) -> int:
     if max_samples is None:
         return available

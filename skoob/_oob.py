@@ -92,10 +92,10 @@ def point_losses(predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def batch_size(
-    data: TrainingSet, n_members: int, cells_per_row: float, n_jobs: int | None
+    n_rows: int, n_members: int, cells_per_row: float, n_jobs: int | None
 ) -> int:
     """Return how many compiled members one task should take."""
-    cells = int(data.n_rows * max(cells_per_row, 1))
+    cells = int(n_rows * max(cells_per_row, 1))
     size = _CELLS_PER_BATCH // cells
     if n_members * cells > _CELLS_PER_BATCH // 8:  # Enough to repay starting threads.
         n_workers = count_workers(n_jobs)
@@ -115,15 +115,13 @@ def replay(
     if not batches:
         return
     first = batches[0].members
-    first.select(0, 1).routes(
-        data.table
-    )  # Converts the table once, before the threads.
+    # Converts the table once, before the threads.
+    first.select(0, 1).routes(data.table)
     results = run_in_order(
         _measure_batch,
         [(measure, batch, data) for batch in batches],
         n_jobs,
         compiled=first.compiled,
-        result_bytes=vote_bytes(data, len(first)),
     )
     for position, result in enumerate(results):
         progress.advance(len(batches[position].members))
@@ -144,11 +142,6 @@ def pool_votes(
             if not pool.finished:
                 pool.add(votes, data)
                 progress.advance(0, lambda: pool.describe_error(data))
-
-
-def vote_bytes(data: TrainingSet, n_members: int) -> int:
-    """Return about how much memory these members' votes take."""
-    return 16 * n_members * data.n_rows
 
 
 def _measure_batch(

@@ -1,21 +1,21 @@
-"""Runs tasks through joblib and yields their results in order, with a progress bar."""
+"""Runs tasks where joblib says and yields their results in order, with progress."""
 
 import contextlib
 import itertools
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import joblib
-from joblib.parallel import get_active_backend
+from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
 _Result = TypeVar("_Result")
 
-# Threads can outrun the one caller that reduces their results.
-_MAX_WAITING_BYTES = 2**28
 _SECONDS_PER_STATUS = 0.2
 
 
@@ -26,7 +26,6 @@ def run_in_order(
     *,
     compiled: bool,
     shared: bool = False,
-    result_bytes: int = 1,
     stop: Callable[[], bool] = lambda: False,
 ) -> Iterator[_Result]:
     """Yield `function(*task)` for each task, until `stop()` is true.
@@ -35,55 +34,63 @@ def run_in_order(
     A `joblib.parallel_config` around the call overrides either, unless the tasks
     write to `shared` arrays.
     """
-    hints = {
-        "prefer": "threads" if compiled else None,
-        "require": "sharedmem" if shared else None,
-    }
-    n_workers = 1 if len(tasks) < 2 else count_workers(n_jobs)
+    n_workers = 1 if len(tasks) < 2 else min(count_workers(n_jobs), len(tasks))
     if n_workers == 1:
-        yield from (function(*task) for task in _until(stop, tasks))
-        return
-    backend = get_active_backend(**hints)[0]
-    if getattr(backend, "uses_threads", False):
-        if _on_cluster():  # This machine has fewer cores than `n_workers` counts.
-            n_workers = min(n_workers, joblib.cpu_count())
-        per_round = max(4 * n_workers, _MAX_WAITING_BYTES // max(result_bytes, 1))
-        runner, calls = joblib.Parallel, _thread_calls(function, tasks)
-    else:
-        per_round = len(tasks)
-        runner, calls = Parallel, _process_calls(function, tasks)
-    abandoned = False
-
-    def halted() -> bool:
-        return abandoned or stop()
-
-    # Copy on write: read-only arrays would have each worker compile its kernels again.
-    with runner(
-        min(n_workers, len(tasks)), return_as="generator", mmap_mode="c", **hints
-    ) as parallel:
-        for _ in range(0, len(tasks), per_round):
-            results = parallel(_until(halted, itertools.islice(calls, per_round)))
-            # Drained even if unwanted: joblib warns about tasks that are left behind.
-            try:
-                for result in results:
-                    if not stop():
-                        yield result
-            except GeneratorExit:
-                abandoned = True
-                with contextlib.suppress(Exception):
-                    list(results)
-                raise
+        return (function(*task) for task in _until(stop, tasks))
+    backend = get_active_backend(prefer="threads" if compiled else None)[0]
+    if not shared and type(backend) is not ThreadingBackend:
+        return _on_back_end(function, tasks, n_workers, stop)
+    if _on_cluster():  # This machine has fewer cores than `n_workers` counts.
+        n_workers = min(n_workers, joblib.cpu_count())
+    return _on_threads(function, tasks, n_workers, stop)
 
 
-def _thread_calls(function: Callable[..., Any], tasks: Sequence[Any]) -> Iterator[Any]:
-    # Not scikit-learn's `delayed`: it swaps the warning filters, which threads share.
+def _on_threads(
+    function: Callable[..., _Result],
+    tasks: Sequence[tuple[Any, ...]],
+    n_workers: int,
+    stop: Callable[[], bool],
+) -> Iterator[_Result]:
+    """Use plain threads: joblib polls every 10 ms, as long as a small fit takes."""
     config = get_config()
 
-    def call(*task: Any) -> Any:
-        with config_context(**config):
+    def call(*task: Any) -> _Result:
+        with config_context(**config), joblib.parallel_config(backend="sequential"):
             return function(*task)
 
-    return (joblib.delayed(call)(*task) for task in tasks)
+    executor = ThreadPoolExecutor(n_workers)
+    futures = (executor.submit(call, *task) for task in tasks)
+    try:
+        # Only a few ahead, since threads can outrun the caller that reduces results.
+        ahead: deque[Future[_Result]] = deque(itertools.islice(futures, 2 * n_workers))
+        while ahead and not stop():
+            result = ahead.popleft().result()
+            ahead.extend(itertools.islice(futures, 1))
+            yield result
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+
+
+def _on_back_end(
+    function: Callable[..., _Result],
+    tasks: Sequence[tuple[Any, ...]],
+    n_workers: int,
+    stop: Callable[[], bool],
+) -> Iterator[_Result]:
+    abandoned = False
+    calls = _until(lambda: abandoned or stop(), _process_calls(function, tasks))
+    # Copy on write: read-only arrays would have each worker compile its kernels again.
+    results = Parallel(n_workers, return_as="generator", mmap_mode="c")(calls)
+    # Drained even if unwanted: joblib warns about tasks that are left behind.
+    try:
+        for result in results:
+            if not stop():
+                yield result
+    except GeneratorExit:
+        abandoned = True
+        with contextlib.suppress(Exception):
+            list(results)
+        raise
 
 
 class _Parcel:

@@ -116,7 +116,7 @@ CHOICES = {
     "point_score": [
         "probability",
         "neg_log_loss",
-        lambda y, predicted: 1.0 * (y == predicted),
+        np.equal,  # Not a lambda, which could not be pickled.
     ],
     "remove": [1e-9, 0.5, 0.99],
     "replacement": [True],

@@ -80,7 +80,9 @@ def shuffled_predictions(model, X, y, weights, repeat):
     """Yield each member's rows, and its outputs: as they are, then for each feature."""
     data = read_training_set(X, y, weights, None, classify=hasattr(model, "classes_"))
     shuffle = Shuffle(model.column_features_, model.random_state, repeat)
-    for members, draw_bags in open_ensemble(model.estimator_).batches(data, None):
+    for members, draw_bags in open_ensemble(model.estimator_).batches(
+        data.n_rows, None
+    ):
         bags = draw_bags()
         all_rows, starts = shuffled_rows(bags, data, shuffle)
         for member, rows in enumerate(np.split(all_rows.astype(int), starts[1:-1])):

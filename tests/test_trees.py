@@ -63,6 +63,9 @@ def problems(draw):
     n_rows, n_columns = draw(st.integers(4, 90)), draw(st.integers(1, 4))
     X = rng.integers(draw(st.sampled_from([2, 6, 1000])), size=(n_rows, n_columns)) / 4
     X[rng.random(X.shape) < draw(st.sampled_from([0, 0.3]))] = np.nan
+    # One value in most rows, which the grower skips and then makes up.
+    common = draw(st.sampled_from([0, 0.75, np.nan]))
+    X[rng.random(X.shape) < draw(st.sampled_from([0, 0.8]))] = common
     criterion = draw(st.sampled_from(["gini", "entropy", "squared_error"]))
     if criterion == "squared_error":
         y = rng.normal(size=n_rows) + draw(st.sampled_from([0, 1e6]))
@@ -231,6 +234,17 @@ def test_a_column_of_identifiers_does_no_more_harm_than_noise():
         X, X["x"] + rng.normal(0, 0.1, 2000)
     )
     assert forest.oob_score_ > 0.97
+
+
+@pytest.mark.parametrize("effect", [0, 1])
+def test_many_levels_are_ordered_by_target_only_if_they_differ(effect):
+    rng = np.random.default_rng(0)
+    codes = np.arange(3000) % 100
+    y = effect * rng.normal(size=100)[codes] + rng.normal(size=3000)
+    tree = TreeRegressor(max_depth=1, random_state=0).fit(codes.astype(str)[:, None], y)
+    ranks = tree._trees.level_ranks[0, 1:]  # Code 0 is for unseen levels.
+    in_order = np.diff(np.bincount(codes, y)[np.argsort(ranks)]) > 0
+    assert in_order.all() == bool(effect)
 
 
 def test_a_missing_value_unseen_in_training_goes_with_most_rows():

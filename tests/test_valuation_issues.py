@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWa
 
 def mate_votes(ensemble, data):
     sums = np.zeros((data.n_rows, data.n_outputs))
-    for members, draw_bags in ensemble._batches(data):
+    for members, draw_bags in ensemble._batches(data.n_rows):
         add_leaf_mate_votes(vote(members, data.table, draw_bags()), data, sums)
     return sums
 

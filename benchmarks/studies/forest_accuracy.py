@@ -1,21 +1,19 @@
 """Held-out scores of the default forest beside scikit-learn's, on every data set."""
 
-import os
 import sys
 import warnings
 
-import joblib
 import numpy as np
 from sklearn import ensemble, metrics
 from sklearn.model_selection import train_test_split
 
 import skoob
 from benchmarks import datasets
+from benchmarks.studies import cached
 
 REGRESSION = {"ames", "california_housing", "nycflights13", "parkinsons_telemonitoring"}
 WHOLE = {"shuttle", "electricity"}  # Rare classes and fine detail need all the rows.
 MOST_ROWS, SEEDS = 15_000, range(5)
-cached = joblib.Memory(os.environ.get("SKOOB_CACHE"), verbose=0).cache
 
 
 def held_out(name, seed, tool):

@@ -1,7 +1,7 @@
 """Agreement with R, the p-values' error rates, selection, and groups of copies.
 
 Run as `python -m benchmarks.studies.importance [part ...]`. The parts `peers` and
-`boruta` need R and Boruta; their results are kept in the temporary folder.
+`boruta` need R and Boruta.
 """
 
 import subprocess
@@ -12,13 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import Memory
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks import datasets
+from benchmarks.studies import cached
 from skoob import ForestClassifier, ForestRegressor, OOBPermutationImportance
-
-cached = Memory(Path(tempfile.gettempdir(), "skoob-studies"), verbose=0).cache
 
 R_SCRIPT = """
 a <- commandArgs(trailingOnly = TRUE)

@@ -1,6 +1,6 @@
 """How well wrong labels are found, beside cleanlab and plain Data-OOB.
 
-python -m benchmarks.studies.label_issues [PART ...] [--cache DIR]
+python -m benchmarks.studies.label_issues [PART ...]
 
 The noise model and the leaf-mate votes were tuned on `TUNED` with seeds 0 to 4, and
 on the `IMBALANCED` sets. This study uses other seeds, and `UNTUNED` as well.
@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 from cleanlab.filter import find_label_issues
 from imblearn.pipeline import make_pipeline
-from joblib import Memory
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, f1_score
@@ -32,6 +31,7 @@ from skoob import (
 )
 
 from .. import datasets
+from . import cached
 
 TUNED = """adult magic_telescope electricity pol fried creditcard_default spambase
 satimage letter""".split()  # noqa: SIM905
@@ -167,10 +167,9 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}")
-    parser.add_argument("--cache", help="a folder for cleanlab's results")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # Rare classes do not fill five folds.
-    peer = Memory(arguments.cache, verbose=0).cache(cleanlab_verdicts)
+    peer = cached(cleanlab_verdicts)
     for part in arguments.parts or PARTS:
         PARTS[part](peer)
 

@@ -8,7 +8,6 @@ import warnings
 from functools import cache
 
 import numpy as np
-from joblib import Memory
 from sklearn.model_selection import train_test_split
 
 from benchmarks import datasets
@@ -41,6 +40,7 @@ def tracker(name, members, seed, **options):
     return OOBTrackingForest(forest, members, random_state=seed, **options)
 
 
+@cache
 def curves(name, rows, members, seed):
     """One fit's out-of-bag errors, their spreads, and its held-out errors."""
     X, X_test, y, y_test = split(name, rows)
@@ -52,7 +52,7 @@ def curves(name, rows, members, seed):
     return model.oob_errors_, model.oob_error_std_, held_out
 
 
-def spread(rows, curves):
+def spread(rows):
     print("set, members: spread over 30 seeds; estimate / that (least, median, most)")
     for name in SETS:
         runs = [curves(name, rows, CAP if s < 10 else 500, s) for s in range(30)]
@@ -63,7 +63,7 @@ def spread(rows, curves):
             print(f"{name}, {count}: {actual:.3g}; {ends}", flush=True)
 
 
-def stopping(rows, curves):
+def stopping(rows):
     print("set: mean stop; held-out error above the full forest's; fixed count needed")
     stops, enough = [], []
     for name in SETS:
@@ -96,15 +96,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["loans", "stopping", "spread"])
     parser.add_argument("--rows", type=int, default=6000)
-    parser.add_argument("--cache", help="a folder that keeps the curves between runs")
     arguments = parser.parse_args()
-    cached = Memory(arguments.cache, verbose=0).cache(curves)
     warnings.filterwarnings("ignore", ".*never out of bag")
     if "loans" in arguments.parts:
         loans()
     for study in (stopping, spread):
         if study.__name__ in arguments.parts:
-            study(arguments.rows, cached)
+            study(arguments.rows)
 
 
 if __name__ == "__main__":

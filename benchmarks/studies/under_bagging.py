@@ -1,10 +1,8 @@
 """Under-bagging beside imbalanced-learn, its own estimate, and its calibration."""
 
-import os
 import sys
 import warnings
 
-import joblib
 import numpy as np
 from imblearn import ensemble
 from sklearn import metrics
@@ -14,15 +12,18 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 import skoob
 from benchmarks import datasets
+from benchmarks.studies import cached
 
 TEN = "satimage ozone_8hr thyroid_sick oil car_vgood wine_quality yeast_me2 yeast6"
 TEN = [*TEN.split(), "mammography", "abalone_19"]
 # Not used while choosing any default; the smaller class is thinned to 4%.
 OTHERS = ["adult", "spambase", "magic_telescope", "pol", "creditcard_default", "cover"]
-cached = joblib.Memory(os.environ.get("SKOOB_CACHE"), verbose=0).cache
 
 MODELS = {
     "skoob": skoob.UnderBaggingClassifier,
+    "skoob, entropy": lambda: skoob.UnderBaggingClassifier(
+        skoob.TreeClassifier(criterion="entropy", max_features="sqrt")
+    ),
     "skoob, classic": lambda: skoob.UnderBaggingClassifier(
         skoob.ForestClassifier(50), 20, minority_fraction=1.0
     ),
@@ -34,8 +35,11 @@ MODELS = {
     "BalancedRandomForest": ensemble.BalancedRandomForestClassifier,
     "BalancedBagging": lambda: ensemble.BalancedBaggingClassifier(n_estimators=100),
     "EasyEnsemble": lambda: ensemble.EasyEnsembleClassifier(100),
+    "skoob, 500": lambda: skoob.UnderBaggingClassifier(n_estimators=500),
+    "BalancedRandomForest, 500": lambda: ensemble.BalancedRandomForestClassifier(500),
+    "BalancedBagging, 500": lambda: ensemble.BalancedBaggingClassifier(None, 500),
 }
-PEERS = ["BalancedRandomForest", "BalancedBagging", "EasyEnsemble"]
+PEERS = [tool for tool in MODELS if tool.startswith(("Balanced", "Easy"))]
 
 
 def load(name):
@@ -90,7 +94,7 @@ def cross_validate(name, tool, repeats):
     return np.array(results)
 
 
-def run(name, tool, repeats=2):
+def run(name, tool, repeats=4):
     function = cached(cross_validate) if tool in PEERS else cross_validate
     return function(name, tool, repeats)
 

@@ -44,7 +44,11 @@ def read_column(column: Any, name: str) -> Column:
     kind = next(iter(kinds), EMPTY)
     if kind in (LEVELS, EMPTY):
         return _level_column(codes, [_level_name(value) for value in distinct])
-    floats = np.array([_to_float(value) for value in distinct], dtype=np.float64)
+    try:
+        floats = np.array([_to_float(value) for value in distinct], dtype=np.float64)
+    except OverflowError as error:
+        message = f"Column {name} holds a value beyond float64. Rescale it."
+        raise ValueError(message) from error
     return Column(kind, floats[codes])
 
 

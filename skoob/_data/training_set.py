@@ -57,10 +57,6 @@ class TrainingSet:
         """The weights, as an array even if all are equal."""
         return np.ones(self.n_rows) if self.weights is None else self.weights
 
-    def __sizeof__(self) -> int:
-        # joblib's Dask back end sends an argument once per worker if it looks large.
-        return 1024 + self.y.nbytes
-
 
 def read_training_set(
     X: Any, y: Any, sample_weight: Any, groups: Any, *, classify: bool

@@ -82,7 +82,3 @@ class TreeLearner:
 
     def join(self, parts: list[CompiledMembers]) -> CompiledMembers:
         return replace(parts[0], trees=join_trees([part.trees for part in parts]))
-
-    def __sizeof__(self) -> int:
-        # joblib's Dask back end sends an argument once per worker if it looks large.
-        return 1024 + self.grower.binned.codes.nbytes

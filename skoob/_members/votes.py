@@ -6,7 +6,7 @@ import numpy as np
 
 from .._bags import Bags
 from .._data import Table
-from .._jit import index, kernel, read_only
+from .._jit import index, inlined, kernel, read_only
 from .._tree.routing import ARRIVAL, add_entries, route_each
 from .interface import Members
 
@@ -54,6 +54,31 @@ def add_votes(votes: Votes, sums: np.ndarray, counts: np.ndarray) -> None:
         row, arrival = votes.rows[position], votes.arrivals[position]
         counts[row] += 1
         add_entries(votes, arrival.first, arrival.size, sums[row])
+
+
+@inlined
+def read_number(votes: Votes, vote: int) -> float:
+    """Return a regression vote's prediction."""
+    arrival = votes.arrivals[index(vote)]
+    return votes.entry_values[arrival.first] if arrival.size else 0.0
+
+
+@inlined
+def read_shares(votes: Votes, vote: int, label: int) -> tuple[float, float, int]:
+    """Return a vote's share for a class, its sum of squared shares, and its winner."""
+    arrival = votes.arrivals[index(vote)]
+    own, squares, best, winner = 0.0, 0.0, 0.0, 0
+    entry, size = index(arrival.first), np.int64(arrival.size)
+    while size:
+        output, share = int(votes.entry_outputs[entry]), votes.entry_values[entry]
+        own += share * (output == label)
+        squares += share * share
+        # As in `argmax`, the first class wins a tie.
+        wins = (share > best) | ((share == best) & (output < winner))
+        winner, best = winner + wins * (output - winner), max(best, share)
+        entry += index(1)
+        size -= 1
+    return own, squares, winner
 
 
 def list_rows(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

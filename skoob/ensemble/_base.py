@@ -31,7 +31,7 @@ from .._members import (
     vote,
 )
 from .._metrics import Metric, make_metric
-from .._oob import Pool, batch_size, pool_votes, vote_bytes
+from .._oob import Pool, batch_size, pool_votes
 from .._parallel import Progress, run_in_order, spans
 from .._random import resolve_seed
 from .._storage import stored
@@ -160,7 +160,7 @@ class BaseBagging(Estimator):
         self._plan, self._provenance = plan, provenance
         self._schema = data.table.schema if learner.compiled else None
         if pool is not None:
-            unpooled = self._batches(data, pool.n_members)
+            unpooled = self._batches(data.n_rows, pool.n_members)
             pool_votes(unpooled, data, pool, self.n_jobs, self.verbose)
         self._parts = self._parts + self._fit_members(learner, data, pool)
         self._pool = pool and pool.without_extras()
@@ -175,14 +175,13 @@ class BaseBagging(Estimator):
         size = 1
         if learner.compiled:
             cells_per_row = max(learner.cells_per_row, 4) * self._plan.share
-            size = batch_size(data, n_new, cells_per_row, self.n_jobs)
+            size = batch_size(data.n_rows, n_new, cells_per_row, self.n_jobs)
         pieces = spans(self._n_members, self.n_estimators, size)
         results = run_in_order(
             _fit_batch,
             [(learner, self._plan, data, a, b, pool is not None) for a, b in pieces],
             self.n_jobs,
             compiled=learner.compiled,
-            result_bytes=vote_bytes(data, size),
             stop=lambda: pool is not None and pool.finished,
         )
         status = None if pool is None else partial(pool.describe_error, data)
@@ -210,13 +209,13 @@ class BaseBagging(Estimator):
     def _n_members(self) -> int:
         return sum(map(len, self._parts))
 
-    def _batches(self, data: TrainingSet, start: int = 0) -> list[Batch]:
+    def _batches(self, n_rows: int, start: int = 0) -> list[Batch]:
         """Cut the members from `start` on into tasks."""
         batches, offset = [], 0
         for part in self._parts:
             size = 1
             if part.compiled:
-                size = batch_size(data, self._n_members - start, 4, self.n_jobs)
+                size = batch_size(n_rows, self._n_members - start, 4, self.n_jobs)
             for low, high in spans(max(start - offset, 0), len(part), size):
                 draw = partial(self._plan.draw, offset + low, offset + high)
                 batches.append(Batch(part.select(low, high), draw))

@@ -97,7 +97,7 @@ class ScikitEnsemble:
                         wanted, n_before + max(10, n_before // 5)
                     )
                 self._fit(data)
-                batches = self.batches(data, ensemble.n_jobs, pool.n_members)
+                batches = self.batches(data.n_rows, ensemble.n_jobs, pool.n_members)
                 pool_votes(batches, data, pool, ensemble.n_jobs, verbose=0)
                 progress.advance(
                     len(self) - n_before, lambda: pool.describe_error(data)
@@ -199,17 +199,15 @@ class ScikitEnsemble:
             "UnderBaggingClassifier."
         )
 
-    def batches(
-        self, data: TrainingSet, n_jobs: int | None, start: int = 0
-    ) -> list[Batch]:
+    def batches(self, n_rows: int, n_jobs: int | None, start: int = 0) -> list[Batch]:
         """Cut the members from `start` on into tasks for `replay`."""
         size = 1
         if self.parts()[0].select(0, 1).compiled:
-            size = batch_size(data, len(self) - start, 4, n_jobs)
+            size = batch_size(n_rows, len(self) - start, 4, n_jobs)
         batches = []
         for low, high in spans(start, len(self), size):
             part = ScikitEnsemble(select_members(self.estimator, low, high))
-            draw = partial(_read_bags, part.estimator, data.n_rows, low)
+            draw = partial(_read_bags, part.estimator, n_rows, low)
             batches.append(Batch(part.parts()[0], draw))
         return batches
 

@@ -61,11 +61,11 @@ class OwnEnsemble:
     def warn(self, data: TrainingSet, pool: Pool) -> None:
         self.estimator._warn(data, pool)
 
-    def batches(self, data: TrainingSet, n_jobs: int | None) -> list[Batch]:
+    def batches(self, n_rows: int, n_jobs: int | None) -> list[Batch]:
         """Cut the members into tasks for `replay`."""
         ensemble = shallow_copy(self.estimator)
         ensemble.n_jobs = n_jobs
-        return ensemble._batches(data)
+        return ensemble._batches(n_rows)
 
     def parts(self) -> list[Members]:
         return self.estimator._parts
@@ -149,7 +149,7 @@ def pool_frozen(
 ) -> None:
     """Pool a fitted ensemble's votes, once `data` proves to be its training set."""
     ensemble.require_training_rows(data, n_jobs)
-    pool_votes(ensemble.batches(data, n_jobs), data, pool, n_jobs, verbose)
+    pool_votes(ensemble.batches(data.n_rows, n_jobs), data, pool, n_jobs, verbose)
     ensemble.warn(data, pool)
 
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._bags import deal_folds
 from .._data import TrainingSet
 from .._jit import index, inlined, kernel
 from .._members import Votes
-from .._random import member_seeds
+from .._members.votes import read_number, read_shares
 from ._shuffles import Changes
 
 _WRONG_CLASS, _BRIER, _LOG_LOSS, _SQUARED_ERROR, _ABSOLUTE_ERROR = range(5)
@@ -52,24 +53,15 @@ def make_loss(name: str, data: TrainingSet, n_features: int) -> Loss:
     if data.classes is not None:
         rows["label"] = data.y
     most = min(_MOST_FOLDS, max(_FEWEST_FOLDS, _MOST_FOLD_SUMS // n_features))
-    rows["fold"] = _deal_folds(data, most)
+    kept = np.flatnonzero(data.row_weights)
+    groups = None if data.groups is None else data.groups[kept]
+    rows["fold"][kept] = deal_folds(
+        rows["label"][kept].astype(np.intp), groups, most, 0
+    )
     n_folds = int(rows["fold"].max()) + 1
     return Loss(
         LOSSES[name], name == "balanced_accuracy", rows, n_folds, data.n_outputs
     )
-
-
-def _deal_folds(data: TrainingSet, n_folds: int) -> np.ndarray:
-    """Deal whole groups, or each class's rows, into folds in a fixed random order."""
-    unit_of = np.arange(data.n_rows) if data.groups is None else data.groups
-    units = np.flatnonzero(np.bincount(unit_of, data.row_weights))
-    # Dealt in the table's order, a sorted table would give folds that are too alike.
-    units = units[np.argsort(member_seeds(0, 0, len(units)))]
-    if data.groups is None and data.classes is not None:
-        units = units[np.argsort(data.y[units].astype(np.int16), kind="stable")]
-    folds = np.zeros(unit_of.max() + 1, dtype=np.int64)
-    folds[units] = np.arange(len(units)) % n_folds
-    return folds[unit_of]
 
 
 class Drops(NamedTuple):
@@ -115,21 +107,11 @@ def _find_drops(
 
 @inlined
 def _vote_loss(votes: Votes, vote: int, target: float, kind: int) -> float:
-    arrival = votes.arrivals[index(vote)]
-    first, size = arrival.first, arrival.size
     if kind >= _SQUARED_ERROR:
-        error = (votes.entry_values[first] if size else 0.0) - target
+        error = read_number(votes, vote) - target
         return error * error if kind == _SQUARED_ERROR else abs(error)
     label = np.int64(target)
-    if kind == _WRONG_CLASS and size == 1:  # A pure leaf.
-        return np.float64(votes.entry_outputs[first] != label)
-    own, squares, best, winner = 0.0, 0.0, 0.0, 0
-    for entry in range(index(first), index(first + size)):
-        output, share = np.int64(votes.entry_outputs[entry]), votes.entry_values[entry]
-        own += share * (output == label)
-        squares += share * share
-        wins = (share > best) | ((share == best) & (output < winner))
-        winner, best = winner + wins * (output - winner), max(best, share)
+    own, squares, winner = read_shares(votes, vote, label)
     if kind == _BRIER:  # scikit-learn halves it for two classes.
         return (squares - 2 * own + 1) * (0.5 if votes.n_outputs == 2 else 1.0)
     if kind == _LOG_LOSS:

@@ -194,7 +194,7 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
         ensemble = self._fit_ensemble(data, pool)
         seed, n_jobs = self._shuffle_seed(), self._workers(ensemble)
         shuffles = [Shuffle(feature_of, seed, at) for at in range(self.n_repeats)]
-        batches = ensemble.batches(data, n_jobs)
+        batches = ensemble.batches(data.n_rows, n_jobs)
         self._measure(
             Passes(batches, data, shuffles, n_jobs, self.verbose), question, pool
         )

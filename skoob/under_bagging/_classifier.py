@@ -19,6 +19,7 @@ from .._arguments import (
     number,
     one_of,
 )
+from .._bags import deal_folds
 from .._base import DefaultEstimatorMixin
 from .._data import TrainingSet
 from .._members import Learner, make_learner
@@ -30,8 +31,10 @@ from .._tree.estimators import TreeClassifier
 from ..ensemble._bagged import require_task
 from ..ensemble._base import FREE_ARGUMENTS, BaseBagging, adopt_input_tags
 from ._bags import UnderSampling, bag_sizes, class_sizes, plan_under_sampling
-from ._decision import Decision, DecisionLearner, deal_folds
+from ._decision import Decision, DecisionLearner
 from ._members import MembersWithRows, UnderBagLearner, has_inner_bags
+
+_N_FOLDS = 5
 
 
 @public
@@ -253,7 +256,7 @@ class UnderBaggingClassifier(ClassifierMixin, DefaultEstimatorMixin, BaseBagging
         # Rows of weight zero took no part in it, so they can use it as it is.
         means = self._decision.probabilities(votes.outputs).copy()
         decisions = self._decision.decide(votes.outputs)
-        folds = deal_folds(covered.y, groups, self._plan.seed)
+        folds = deal_folds(covered.y, groups, _N_FOLDS, self._plan.seed)
         means[rows], decisions[rows] = learner.cross_fit(covered, folds)
         return means, decisions
 

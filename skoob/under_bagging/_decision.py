@@ -10,10 +10,8 @@ from scipy.special import expit
 
 from .._data import TrainingSet
 from .._metrics import Metric, Predictions, make_metric
-from .._random import member_seeds
 from .._storage import stored
 
-_N_FOLDS = 5
 _MOST_CUTS = 50
 # Votes of 0 and 1 are common; this keeps their log-odds finite.
 _SMOOTHING = 0.1
@@ -112,21 +110,6 @@ class DecisionLearner:
             probabilities[own] = decision.probabilities(votes.outputs[own])
             decisions[own] = decision.decide(votes.outputs[own])
         return probabilities, decisions
-
-
-def deal_folds(y: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
-    """Deal rows, or whole groups, into folds that share out each class evenly."""
-    units = (
-        np.arange(len(y))
-        if groups is None
-        else np.unique(groups, return_inverse=True)[1]
-    )
-    rarest = np.full(units.max() + 1, len(y) * (y.max() + 2))
-    np.minimum.at(rarest, units, np.bincount(y)[y] * (y.max() + 1) + y)
-    order = np.lexsort((member_seeds(seed, 0, len(rarest)), rarest))
-    folds = np.empty(len(order), dtype=np.intp)
-    folds[order] = np.arange(len(order)) % _N_FOLDS
-    return folds[units]
 
 
 def _tally(

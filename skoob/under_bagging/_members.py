@@ -49,10 +49,7 @@ def _inner_votes(fitted: Any, X: Any, positions: np.ndarray, n_seen: int) -> np.
     table = ensemble.read_rows(X)
     sums = np.zeros((table.n_rows, len(fitted.classes_)))
     counts = np.zeros(table.n_rows, dtype=np.int64)
-    shape_only = TrainingSet(
-        Table(np.empty((n_seen, 1))), np.empty(0), None, None, None
-    )
-    for members, draw_bags in ensemble.batches(shape_only, n_jobs=1):
+    for members, draw_bags in ensemble.batches(n_seen, n_jobs=1):
         bags = draw_bags()
         bags = bags._replace(out_of_bag=bags.out_of_bag.take(positions, axis=1))
         add_votes(vote(members, table, bags), sums, counts)

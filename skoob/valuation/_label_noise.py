@@ -111,7 +111,8 @@ def predicts_labels(proba: Floats, y: Codes, weights: Floats) -> bool:
     expected = centred @ shares
     agreement = (centred[np.arange(len(rows)), y[rows]] - expected).sum()
     variance = np.einsum("rc,rc->c", centred, centred) @ shares - expected @ expected
-    return bool(agreement > _MIN_AGREEMENT * np.sqrt(max(variance, 1e-12)))
+    # Doubled, since two rows that agree by chance each vote for the other.
+    return bool(agreement > _MIN_AGREEMENT * np.sqrt(max(2 * variance, 1e-12)))
 
 
 def _summarise(

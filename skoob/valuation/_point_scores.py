@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._data import TrainingSet
-from .._jit import index, inlined, kernel, read_only
+from .._jit import inlined, kernel, read_only
 from .._members import Votes
+from .._members.votes import read_number, read_shares
 
 _CORRECT, _PROBABILITY, _BRIER, _LOG, _SQUARED, _ABSOLUTE = range(6)
 _LEAST_PROBABILITY = 1e-15
@@ -101,17 +102,8 @@ def _wants_probabilities(function: Callable[..., Any]) -> bool:
 
 
 @inlined
-def _score_class(rule: int, votes: Votes, first: int, size: int, label: float) -> float:
-    own = squares = top = 0.0
-    winner = np.int64(0)
-    for entry in range(first, first + size):
-        output = np.int64(votes.entry_outputs[index(entry)])
-        share = votes.entry_values[index(entry)]
-        own += share * (output == label)
-        squares += share * share
-        # As in `argmax`, the first class wins a tie.
-        if share > top or (share == top and output < winner):
-            top, winner = share, output
+def _score_class(rule: int, votes: Votes, vote: int, label: int) -> float:
+    own, squares, winner = read_shares(votes, vote, label)
     if rule == _CORRECT:
         return 1.0 * (winner == label)
     if rule == _LOG:
@@ -124,12 +116,11 @@ def _add_named_scores(
     rule: int, votes: Votes, targets: np.ndarray, moments: np.ndarray
 ) -> None:
     for position in range(len(votes.rows)):
-        row, arrival = votes.rows[position], votes.arrivals[position]
-        first, size = np.int64(arrival.first), np.int64(arrival.size)
+        row = votes.rows[position]
         if rule < _SQUARED:
-            score = _score_class(rule, votes, first, size, targets[row])
+            score = _score_class(rule, votes, position, int(targets[row]))
         else:
-            error = (votes.entry_values[index(first)] if size else 0.0) - targets[row]
+            error = read_number(votes, position) - targets[row]
             score = -error * error if rule == _SQUARED else -abs(error)
         moments[row, 0] += score
         moments[row, 1] += score * score
