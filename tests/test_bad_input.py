@@ -148,7 +148,7 @@ def test_a_column_that_cannot_be_read_is_named(rent, message):
         (lambda frame: frame[:0], "0 samples"),
         (lambda frame: frame.assign(pay="high"), "'pay' holds text.*held numbers"),
         (lambda frame: frame.assign(town=1.5), "'town' holds numbers.*held text"),
-        (lambda frame: frame.assign(day="2024-01-01"), "'day' holds text.*held dates"),
+        (lambda frame: frame.assign(day="01.02.2024"), "'day' holds text.*held dates"),
         (lambda frame: frame.assign(pay=np.inf), "'pay' contains infinity"),
     ],
 )

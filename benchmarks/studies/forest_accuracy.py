@@ -13,7 +13,7 @@ from benchmarks.studies import cached
 
 REGRESSION = {"ames", "california_housing", "nycflights13", "parkinsons_telemonitoring"}
 WHOLE = {"shuttle", "electricity"}  # Rare classes and fine detail need all the rows.
-MOST_ROWS, SEEDS = 15_000, range(5)
+MOST_ROWS, SEEDS = 15_000, range(10)
 
 
 def held_out(name, seed, tool):

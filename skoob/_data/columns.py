@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from narwhals.dependencies import get_pandas, is_pandas_series, is_polars_series
 
+from .text import parse_dates
+
 NUMBERS, DATES, DURATIONS = "numbers", "dates", "durations"
 LEVELS, EMPTY = "text or categories", "no values"
 
-_NUMERAL = re.compile(r"\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _NUMBER_NAME = re.compile(r"True|False|-?(0|[1-9]\d*)(\.\d*[1-9])?")
-_MANY_NUMERALS, _FEW_PLACEHOLDERS = 20, 3
 
 
 class Column(NamedTuple):
@@ -27,7 +27,7 @@ class Column(NamedTuple):
 
 def read_column(column: Any, name: str) -> Column:
     """Read a NumPy, pandas or polars column; `name` is for messages."""
-    if _is_categorical(column):
+    if is_categorical(column):
         return read_levels(column)
     column = _unwrap(column)
     if isinstance(column, np.ndarray) and column.dtype.kind not in "OUST":
@@ -81,28 +81,15 @@ def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:
     return codes, [None if _is_missing(value) else value for value in distinct]
 
 
-def refuse_numbers_as_text(column: Any, levels: list[Any], name: str) -> None:
-    """Refuse measurements that a "?" or the like made a CSV reader keep as text."""
-    if len(levels) < _MANY_NUMERALS or _is_categorical(column):
-        return
-    words: list[str] = []
-    numerals: list[str] = []
-    for level in filter(None, levels):
-        (numerals if _NUMERAL.fullmatch(level) else words).append(level)
-        if len(words) > _FEW_PLACEHOLDERS:
-            return
-    # Whole numbers alone are taken as codes, such as postcodes.
-    measured = words or any("." in numeral for numeral in numerals)
-    if measured and len(numerals) >= _MANY_NUMERALS:
-        beside = f", mixed with the text {words}" if words else ""
-        raise ValueError(
-            f"Column {name} holds numbers stored as text, such as {numerals[0]!r}"
-            f"{beside}. Convert it to numbers, with NaN for missing values, or to a "
-            "categorical type if these are codes."
-        )
+def as_dates(column: Column) -> Column:
+    """Read text as dates if all of it is in ISO 8601 form, which is not ambiguous."""
+    dates = parse_dates(column.levels) if column.levels else None
+    if dates is None:
+        return column
+    return Column(DATES, np.array(list(map(_to_float, dates)))[column.values])
 
 
-def _is_categorical(column: Any) -> bool:
+def is_categorical(column: Any) -> bool:
     if is_polars_series(column):
         return column.dtype.base_type().__name__ in ("Categorical", "Enum")
     return is_pandas_series(column) and column.dtype.name.startswith(
@@ -111,7 +98,7 @@ def _is_categorical(column: Any) -> bool:
 
 
 def _is_polars_text(column: Any) -> bool:
-    return _is_categorical(column) or column.dtype.base_type().__name__ == "String"
+    return is_categorical(column) or column.dtype.base_type().__name__ == "String"
 
 
 def _unwrap(column: Any) -> Any:

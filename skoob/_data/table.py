@@ -20,11 +20,13 @@ from .columns import (
     LEVELS,
     NUMBERS,
     Column,
+    as_dates,
+    is_categorical,
     read_column,
     read_levels,
-    refuse_numbers_as_text,
     spell_numbers,
 )
+from .text import refuse_measurements
 
 MAX_ROWS = 2**30
 MAX_SPARSE_CELLS = 10**9
@@ -156,7 +158,7 @@ def _encode(X: Any, schema: Schema | None) -> tuple[np.ndarray, Schema, bool]:
     if schema is not None:
         plain[schema.positions] = False
     special = {
-        position: read_column(_column(X, position), _name(X, position))
+        position: _read(X, position, schema)
         for position in np.flatnonzero(~plain).tolist()
     }
     values = _plain_matrix(X, plain)
@@ -166,6 +168,13 @@ def _encode(X: Any, schema: Schema | None) -> tuple[np.ndarray, Schema, bool]:
     schema = schema or _learn_schema(X, values, special)
     _apply_schema(X, values, special, schema)
     return values, schema, has_missing
+
+
+def _read(X: Any, position: int, schema: Schema | None) -> Column:
+    raw = _column(X, position)
+    column = read_column(raw, _name(X, position))
+    keeps_levels = schema.code_counts[position] if schema else is_categorical(raw)
+    return column if keeps_levels else as_dates(column)
 
 
 def _as_array(X: Any) -> np.ndarray:
@@ -268,7 +277,8 @@ def _learn_schema(X: Any, values: np.ndarray, special: dict[int, Column]) -> Sch
 def _kept_levels(X: Any, position: int, column: Column) -> list[str | None]:
     """Return the levels that get their own code: the most frequent, if too many."""
     assert column.levels is not None
-    refuse_numbers_as_text(_column(X, position), column.levels, _name(X, position))
+    if not is_categorical(_column(X, position)):
+        refuse_measurements(column.levels, _name(X, position))
     if len(column.levels) <= MAX_LEVELS:
         return column.levels
     counts = np.bincount(column.values)
