@@ -147,7 +147,7 @@ def test_a_pipeline_is_judged_by_original_column(library):
         {"noise": X[:, 0], "sign": np.where(X[:, 1] > 0, "+", "-")}
     )
     encode = make_column_transformer(
-        (OneHotEncoder(), ["sign"]), remainder="passthrough"
+        (OneHotEncoder(sparse_output=False), ["sign"]), remainder="passthrough"
     )
     frame = fit(table, y, make_pipeline(encode, RidgeClassifier()), 3).to_frame()
     assert isinstance(frame, library.DataFrame)

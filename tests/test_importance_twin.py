@@ -16,6 +16,7 @@ from skoob._tree.routing import find_leaves
 from skoob.ensemble._sources import open_ensemble
 from skoob.importance import _passes
 from skoob.importance._shuffles import Shuffle, shuffled_rows
+from tests.cases import SKLEARN
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -118,6 +119,7 @@ SCORES = {
     "neg_mean_absolute_error": lambda y, p, w: -np.average(abs(y - p[:, 0]), weights=w),
     "r2": lambda y, p, w: metrics.r2_score(y, p[:, 0], sample_weight=w),
 }
+TWO_CLASSES_ONLY = {"roc_auc", "neg_brier_score"} if SKLEARN < (1, 7) else {"roc_auc"}
 CLASSIFIERS = [
     skoob.ForestClassifier(),
     skoob.ForestClassifier(min_samples_leaf=4),
@@ -140,7 +142,7 @@ def fit_case(estimator, scoring, seed, weighted=True, grouped=True, **arguments)
     rng, own = np.random.default_rng(seed), type(estimator).__module__ == "skoob"
     X, y = make_table(rng, 150, 4, text=own, missing=own)
     if estimator not in REGRESSORS:
-        y = classes_of(y, 2 if scoring == "roc_auc" else 2 + seed % 2)
+        y = classes_of(y, 2 if scoring in TWO_CLASSES_ONLY else 2 + seed % 2)
     weights = rng.integers(4, size=len(y)) if weighted else np.ones(len(y))
     model = skoob.OOBPermutationImportance(estimator, 3, scoring=scoring, **arguments)
     model.set_params(feature_groups=[["x1", "x3"]] if grouped else None)

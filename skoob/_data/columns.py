@@ -29,9 +29,17 @@ def read_column(column: Any, name: str) -> Column:
     """Read a NumPy, pandas or polars column; `name` is for messages."""
     if is_categorical(column):
         return read_levels(column)
-    column = _unwrap(column)
-    if isinstance(column, np.ndarray) and column.dtype.kind not in "OUST":
-        return _typed_column(column, name)
+    try:
+        column = _unwrap(column)
+        if isinstance(column, np.ndarray) and column.dtype.kind not in "OUST":
+            return _typed_column(column, name)
+        return _object_column(column, name)
+    except OverflowError as error:
+        message = f"Column {name} holds a value beyond float64. Rescale it."
+        raise ValueError(message) from error
+
+
+def _object_column(column: Any, name: str) -> Column:
     try:
         codes, distinct = factorize(column)
     except TypeError as error:
@@ -44,11 +52,7 @@ def read_column(column: Any, name: str) -> Column:
     kind = next(iter(kinds), EMPTY)
     if kind in (LEVELS, EMPTY):
         return _level_column(codes, [_level_name(value) for value in distinct])
-    try:
-        floats = np.array([_to_float(value) for value in distinct], dtype=np.float64)
-    except OverflowError as error:
-        message = f"Column {name} holds a value beyond float64. Rescale it."
-        raise ValueError(message) from error
+    floats = np.array([_to_float(value) for value in distinct], dtype=np.float64)
     return Column(kind, floats[codes])
 
 

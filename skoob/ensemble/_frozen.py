@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.utils import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from .._data import TrainingSet
@@ -17,7 +18,9 @@ from .._tree.routing import route_each
 _MOST_PROBE_ROWS = 2000
 
 
-def tree_matches(single: Any, bag: np.ndarray, data: TrainingSet) -> bool:
+def tree_matches(
+    single: Any, bag: np.ndarray, data: TrainingSet, class_weight: Any
+) -> bool:
     """Test whether one tree's leaves hold exactly these rows, with these targets."""
     tree, counts = single.fitted[0], np.bincount(bag, minlength=data.n_rows)
     rows, starts = list_rows(counts[None] > 0)
@@ -25,10 +28,14 @@ def tree_matches(single: Any, bag: np.ndarray, data: TrainingSet) -> bool:
         leaves = node_order(tree)[route_each(routes, rows, starts)["leaf"]]
     else:
         leaves = tree.apply(as_array(data.table.take(rows))[:, single.columns[0]])
-    return any(
+    if any(
         _leaves_match(tree, leaves, data.y[rows], weights[rows])
         for weights in _weightings(counts, data)
-    )
+    ):
+        return True
+    # scikit-learn 1.6 can send a missing value one way in `fit` and the other after.
+    has_missing = routes is not None and routes.has_missing
+    return has_missing and refit_matches(single, bag, data, class_weight)
 
 
 def _weightings(counts: np.ndarray, data: TrainingSet) -> list[np.ndarray]:
@@ -70,8 +77,17 @@ def _shares(masses: np.ndarray) -> np.ndarray:
     return masses / np.maximum(masses.sum(axis=0), 1e-300)
 
 
-def refit_matches(single: Any, bag: np.ndarray, data: TrainingSet) -> bool:
-    """Test whether one member of `Bagging*` comes out the same from this bag."""
+def _class_factors(class_weight: Any, bag: np.ndarray, data: TrainingSet) -> Any:
+    """Return the weights that a forest's `class_weight` gives the rows."""
+    if class_weight == "balanced_subsample":
+        return compute_sample_weight("balanced", data.y, indices=bag)
+    return compute_sample_weight(class_weight, data.labels) if class_weight else 1
+
+
+def refit_matches(
+    single: Any, bag: np.ndarray, data: TrainingSet, class_weight: Any
+) -> bool:
+    """Test whether one member comes out the same from this bag."""
     member = single.fitted[0]
     X = as_array(data.table.raw)[:, single.columns[0]]
     probe = data.table.take(
@@ -80,7 +96,8 @@ def refit_matches(single: Any, bag: np.ndarray, data: TrainingSet) -> bool:
     expected = single.predict(0, probe)
     trials: list[Any] = [(X[bag], data.y[bag], {})]
     if has_fit_parameter(member, "sample_weight"):
-        weightings = _weightings(np.bincount(bag, minlength=data.n_rows), data)
+        counts = np.bincount(bag, minlength=data.n_rows)
+        weightings = _weightings(counts * _class_factors(class_weight, bag, data), data)
         trials[:0] = [(X, data.y, {"sample_weight": each}) for each in weightings]
     slack = 1e-6 * np.abs(expected).max()
     with config_context(enable_metadata_routing=False):

@@ -165,7 +165,7 @@ class ScikitEnsemble:
         )
         if not (same_classes and same_shape):
             raise not_its_rows()
-        first = self._single(0)
+        first, class_weight = self._single(0), getattr(ensemble, "class_weight", None)
         n_checked, matches = 2, refit_matches  # A refit is dear.
         if first.parts()[0].compiled:
             drawn = len(np.unique(first.estimator.estimators_samples_[0]))
@@ -174,7 +174,7 @@ class ScikitEnsemble:
         for position in np.unique(np.linspace(0, len(self) - 1, n_checked).round()):
             single = self._single(int(position))
             bag = single.estimator.estimators_samples_[0]
-            if not matches(single.parts()[0], bag, data):
+            if not matches(single.parts()[0], bag, data, class_weight):
                 raise not_its_rows()
 
     def _single(self, position: int) -> "ScikitEnsemble":
