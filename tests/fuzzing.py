@@ -17,7 +17,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import polars as pl
-from hypothesis import HealthCheck, Phase, given, note, settings
+from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
 from imblearn.over_sampling import RandomOverSampler
 from scipy import sparse
@@ -259,7 +259,6 @@ def follow_up(draw, model, X, y, extra):
 
 def fuzz(name):
     @settings(
-        derandomize=True,
         database=None,
         deadline=None,
         max_examples=N_EXAMPLES,
@@ -271,8 +270,12 @@ def fuzz(name):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         exercise(data.draw, name)
 
-    run()
-    assert outcomes[name] > N_EXAMPLES / 5, f"{name} refuses nearly every example"
+    # Refusals reach no kernel, so go on until enough examples have been fitted.
+    for attempt in range(5):
+        seed(attempt)(run)()
+        if outcomes[name] >= N_EXAMPLES / 2:
+            return
+    raise AssertionError(f"{name} refuses nearly every example")
 
 
 if __name__ == "__main__":

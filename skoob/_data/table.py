@@ -182,15 +182,7 @@ def _as_array(X: Any) -> np.ndarray:
         return _densify(X)
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
-    try:
-        array = np.asarray(X)
-    except ValueError as error:
-        raise ValueError(
-            "X has rows of different lengths, or cells that hold lists. Give each row "
-            "one value per column."
-        ) from error
-    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
-        array = np.array(X, dtype=object)  # Keep the numbers beside text as numbers.
+    array = cells_of(X)
     if array.ndim != 2:
         raise ValueError(
             f"Expected a 2D table, got {array.ndim}D. Reshape your data, with "
@@ -199,6 +191,19 @@ def _as_array(X: Any) -> np.ndarray:
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported. Pass real numbers.")
     return array
+
+
+def cells_of(X: Any) -> np.ndarray:
+    """Return rows as an array, in which numbers beside text stay numbers."""
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(
+            "X has rows of different lengths, or cells that hold lists. Give each row "
+            "one value per column."
+        ) from error
+    is_text = array.dtype.kind in "US" and not isinstance(X, np.ndarray)
+    return np.array(X, dtype=object) if is_text else array
 
 
 def _densify(X: Any) -> np.ndarray:

@@ -6,14 +6,13 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from scipy import sparse
 
-from .._data.table import is_dataframe
+from .._data.table import cells_of, is_dataframe
 
 
 def as_columns(X: Any) -> Any:
     """Return a dataframe, sparse matrix or array as it is, and lists as an array."""
     if not (is_dataframe(X) or sparse.issparse(X) or isinstance(X, np.ndarray)):
-        array = np.asarray(X)
-        X = np.array(X, dtype=object) if array.dtype.kind in "US" else array
+        X = cells_of(X)
     if len(X.shape) != 2:
         raise ValueError(
             f"Importance is per column, so X must be a 2D table, not {len(X.shape)}D. "

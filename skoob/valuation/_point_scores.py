@@ -1,5 +1,6 @@
 """How good one member's prediction for one row is, and intervals for the mean."""
 
+import contextlib
 import inspect
 import math
 from collections.abc import Callable
@@ -41,6 +42,7 @@ NUMBER_SCORES = {
 def read_point_score(choice: Any, data: TrainingSet) -> PointScore:
     """Resolve the `point_score` argument for this kind of target."""
     if callable(choice):
+        _require_two_arguments(choice)
         return PointScore(-math.inf, math.inf, choice)
     named = NUMBER_SCORES if data.classes is None else CLASS_SCORES
     if choice is None:
@@ -52,6 +54,17 @@ def read_point_score(choice: Any, data: TrainingSet) -> PointScore:
             f"{list(named)}, or a function of (y_true, y_pred)."
         )
     return named[choice]
+
+
+def _require_two_arguments(function: Callable[..., Any]) -> None:
+    try:
+        with contextlib.suppress(ValueError):  # Compiled ones may have no signature.
+            inspect.signature(function).bind(None, None)
+    except TypeError as error:
+        raise TypeError(
+            "point_score must be a function of (y_true, y_pred), not a scorer or a "
+            f"function of other arguments. Got {function!r}."
+        ) from error
 
 
 def add_scores(
