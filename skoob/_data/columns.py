@@ -154,6 +154,8 @@ def _level_name(value: Any) -> str | None:
 
 
 def _is_missing(value: Any) -> bool:
+    if type(value) is str:
+        return False
     pandas = get_pandas()
     return value is None or (pandas and value is pandas.NA) or bool(value != value)
 

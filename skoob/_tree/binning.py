@@ -158,7 +158,8 @@ def _encode(
 
     Many rows go in step, with no branch. NaN compares false, so it stays MISSING.
     """
-    lows, guesses, last = scratch.lows, scratch.guesses, _CELLS_PER_BIN * n_bins
+    lows, guesses = scratch.lows, scratch.guesses
+    last = min(_CELLS_PER_BIN * n_bins, len(values))  # Few rows repay no fine grid.
     origin = lows[1] / 2 if n_bins else 0.0
     scale = last / max(lows[n_bins] / 2 - origin, 1e-300) if n_bins else 0.0
     for cell in range(last + 2):
