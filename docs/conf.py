@@ -12,11 +12,13 @@ html_show_copyright = False
 myst_heading_anchors = 3
 
 autodoc_typehints = "none"
+# What is left out comes from scikit-learn, with links into its own manual.
 autodoc_default_options = {
     "members": True,
-    "inherited-members": "BaseEstimator,_MetadataRequester,object",
-    # scikit-learn generates these, with links into its own manual.
-    "exclude-members": "set_fit_request,set_score_request,set_output",
+    "inherited-members": "BaseEstimator,_MetadataRequester,ClassifierMixin,"
+    "RegressorMixin,object",
+    "exclude-members": "set_fit_request,set_fit_resample_request,set_score_request,"
+    "set_output",
 }
 napoleon_google_docstring = False
 napoleon_use_ivar = True

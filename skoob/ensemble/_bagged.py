@@ -46,15 +46,14 @@ class BaggedClassifier(AveragingClassifierMixin, BaseBagged):
     """Clones of any classifier or `Pipeline`, each fitted on the rows of one bag.
 
     This is what the tracker, importance and data values make of an `estimator` that
-    is not an ensemble. Pass one to them to choose the bags.
+    is not an ensemble. Pass one to them to choose the bags. The other arguments and
+    the attributes are those of :class:`ForestClassifier`.
 
     Parameters
     ----------
     estimator : classifier, default=None
         The member; None is `TreeClassifier()`. It gets its rows of `X` in the
         container that they came in.
-
-    The other arguments and the attributes are those of :class:`ForestClassifier`.
 
     Examples
     --------

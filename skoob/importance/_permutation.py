@@ -106,12 +106,12 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
         The drop among each class's rows. For classifiers only.
     row_importances_ : ndarray of shape (n_samples, n_features)
         The rise in each row's loss, or NaN if it was never judged. With `per_row` only.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_columns,)
         Each column's importance, or its group's, clipped at 0 for `RFE` and
         `SelectFromModel`.
     feature_names_ : ndarray of shape (n_features,)
         The features' names, in the order of their first columns.
-    column_features_ : ndarray of shape (n_features_in_,)
+    column_features_ : ndarray of shape (n_columns,)
         The feature that each column belongs to.
     estimator_ : estimator
         The fitted ensemble.

@@ -68,15 +68,15 @@ class OOBTrackingForest(PredictingWrapper):
         The number of members fitted.
     stopped_early_ : bool
         Whether `early_stopping` found the error settled.
-    oob_errors_ : ndarray of shape (n_estimators_,)
+    oob_errors_ : ndarray of shape (n_members,)
         Entry t - 1 is the error rate, or mean squared error, of the first t members
         together, over the rows that they cover.
-    oob_error_std_ : ndarray of shape (n_estimators_,)
+    oob_error_std_ : ndarray of shape (n_members,)
         How much each entry would move under another seed, as a standard deviation.
         NaN below 8 members.
-    oob_coverage_ : ndarray of shape (n_estimators_,)
+    oob_coverage_ : ndarray of shape (n_members,)
         How many rows have been out of bag at each count.
-    oob_class_errors_ : ndarray of shape (n_estimators_, n_classes)
+    oob_class_errors_ : ndarray of shape (n_members, n_classes)
         `oob_errors_` for each true class.
     oob_scores_ : dict of ndarray
         Each metric's curve by its name, and the member counts that they were taken at
