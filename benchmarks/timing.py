@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 REPEATS = 5
-PATIENCE = 0.4  # seconds after which a call is not repeated
+PATIENCE = 2.0  # seconds after which a call is not repeated
 
 
 class Unsupported(Exception):

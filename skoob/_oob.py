@@ -17,8 +17,8 @@ from ._storage import require, stored
 _Result = TypeVar("_Result")
 
 # A batch of compiled members handles about this many cells: a few hundredths of a
-# second, and a few megabytes of bags and votes.
-_CELLS_PER_BATCH = 2**21
+# second, and few enough megabytes of bags and votes for the next batch to reuse them.
+_CELLS_PER_BATCH = 2**20
 
 
 @stored("pool")
@@ -97,7 +97,7 @@ def batch_size(
     """Return how many compiled members one task should take."""
     cells = int(n_rows * max(cells_per_row, 1))
     size = _CELLS_PER_BATCH // cells
-    if n_members * cells > _CELLS_PER_BATCH // 8:  # Enough to repay starting threads.
+    if n_members * cells > _CELLS_PER_BATCH // 4:  # Enough to repay starting threads.
         n_workers = count_workers(n_jobs)
         if n_workers > 1:
             size = min(size, -(-n_members // (4 * n_workers)))
