@@ -6,6 +6,7 @@ import warnings
 from importlib import import_module
 from pathlib import Path
 
+from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_limits
 
 from .inputs import Case
@@ -26,6 +27,8 @@ def run(case, path):
     except Exception as error:  # one failure must not end the run
         figures = {"note": f"failed: {type(error).__name__}: {error}", "failed": True}
     Path(path).write_text(json.dumps(figures))
+    # Idle workers would keep this process alive for minutes.
+    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
 
 if __name__ == "__main__":

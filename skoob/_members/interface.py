@@ -90,7 +90,7 @@ def _add_tree_predictions(
 ) -> None:
     pieces = tile_spans(routes.values)
     n_rows = len(totals)
-    if n_rows * len(routes.trees) < 2**19:  # Too little to repay starting threads.
+    if n_rows * len(routes.trees) < 2**15:  # Too little to repay starting threads.
         n_jobs = 1
     else:
         n_workers = count_workers(n_jobs)
