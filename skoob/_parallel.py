@@ -79,8 +79,14 @@ def _on_back_end(
 ) -> Iterator[_Result]:
     abandoned = False
     calls = _until(lambda: abandoned or stop(), _process_calls(function, tasks))
-    # Copy on write: read-only arrays would have each worker compile its kernels again.
-    results = Parallel(n_workers, return_as="generator", mmap_mode="c")(calls)
+    results = Parallel(
+        n_workers,
+        return_as="generator",
+        # Dask takes the table away from a worker that has no task waiting for it.
+        pre_dispatch="8*n_jobs" if _on_cluster() else "2*n_jobs",
+        # Copy on write: read-only arrays would have each worker compile kernels again.
+        mmap_mode="c",
+    )(calls)
     # Drained even if unwanted: joblib warns about tasks that are left behind.
     try:
         for result in results:

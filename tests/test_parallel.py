@@ -52,6 +52,8 @@ def cluster():
         ) as local,
         distributed.Client(local) as client,
     ):
+        # It frees an idle worker's copies by the clock, so arrivals would vary.
+        client.amm.stop()
         yield client
 
 
