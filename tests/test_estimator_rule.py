@@ -158,6 +158,21 @@ def test_a_frozen_ensemble_accepts_its_own_rows_after_a_pickle(name, table, weig
     assert_allclose(list(staged(table))[-1], own(table))
 
 
+def test_missing_values_do_not_hide_other_rows_from_a_frozen_forest():
+    rng = np.random.default_rng(0)
+    table, target = rng.normal(size=(6000, 2)), rng.normal(size=6000)
+    table[rng.random(table.shape) < 0.1] = np.nan
+    forest = RandomForestRegressor(1, random_state=0).fit(table, target)
+    scorer = skoob.DataOOBScorer(FrozenEstimator(forest)).fit(table, target)
+    with pytest.raises(ValueError, match="training rows"):
+        scorer.fit(table[::-1], target[::-1])
+    for row in forest.estimators_samples_[0][:10]:
+        # Too little to move a split, so that only the row's own leaf changes.
+        changed = target + 1e-3 * (np.arange(6000) == row)
+        with pytest.raises(ValueError, match="training rows"):
+            scorer.fit(table, changed)
+
+
 @pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
 @pytest.mark.parametrize("change", ["nothing", "rows", "max_samples"])
 def test_a_frozen_forest_is_refused_if_a_warm_start_made_its_bags_stale(kind, change):

@@ -191,10 +191,8 @@ def _route(
         start, stop = row_spans[tree, 0], row_spans[tree, 1]
         own, ends = rows[start:stop], arrivals[start:stop]
         _find_leaves(trees, tree, tile, own, walk)
-        leaves, first = (
-            trees.leaves[trees.node_starts[tree] :],
-            trees.entry_starts[tree],
-        )
+        leaves = trees.leaves[trees.node_starts[tree] :]
+        first = trees.entry_starts[tree]
         for position in range(len(ends)):
             node = walk.leaves[index(own[position] - tile.start)]
             arrive(leaves, first, node, ends[position])

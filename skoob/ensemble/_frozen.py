@@ -90,9 +90,9 @@ def refit_matches(
     """Test whether one member comes out the same from this bag."""
     member = single.fitted[0]
     X = as_array(data.table.raw)[:, single.columns[0]]
-    probe = data.table.take(
-        np.arange(0, data.n_rows, -(-data.n_rows // _MOST_PROBE_ROWS))
-    )
+    # One changed row may move a single leaf of a tree, so a tree predicts them all.
+    step = 1 if single.compiled else -(-data.n_rows // _MOST_PROBE_ROWS)
+    probe = data.table.take(np.arange(0, data.n_rows, step))
     expected = single.predict(0, probe)
     trials: list[Any] = [(X[bag], data.y[bag], {})]
     if has_fit_parameter(member, "sample_weight"):
