@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
@@ -267,6 +267,44 @@ def test_a_rare_class_that_often_gets_no_vote_can_still_be_ruled_out():
     fitted = classifier().fit(X, y)
     assert np.mean(fitted.estimator_.oob_decision_function_[y == 1, 1] == 0) > 0.1
     assert fitted.oob_sets_[:, 1].mean() < 0.8
+
+
+@pytest.mark.parametrize("by_class", [True, False])
+def test_a_model_that_is_never_wrong_gives_each_row_its_class(by_class):
+    X, y = signal(1200, positives=0.15, gap=12)
+    fitted = classifier(by_class=by_class).fit(X[:600], y[:600])
+    assert_array_equal(fitted.oob_sets_, np.eye(2)[y[:600]])
+    assert_array_equal(fitted.predict_set(X[600:]), np.eye(2)[y[600:]])
+
+
+@pytest.mark.filterwarnings("ignore:Every set holds")
+@pytest.mark.parametrize("by_class", [True, False])
+def test_sets_are_never_empty_and_grow_with_the_level(by_class):
+    fitted, X = classifier(by_class=by_class).fit(*rare(600)), rare(1000, seed=1)[0]
+    levels = [0.01, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99]
+    sets = np.array([fitted.predict_set(X, level) for level in levels])
+    assert (sets[0].sum(axis=1) == 1).all()
+    assert (sets[1:] >= sets[:-1]).all()
+
+
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.9, 0.1), (0.7, 0.2, 0.1)], ids=str)
+def test_on_noise_sets_hold_each_class_and_the_wrong_ones_as_often(shares):
+    rng, n_classes, rates = np.random.default_rng(0), len(shares), []
+    for _ in range(20):
+        X, y = rng.normal(size=(1000, 4)), rng.choice(n_classes, 1000, p=shares)
+        fitted = classifier().fit(X[:400], y[:400])
+        both = (fitted.oob_sets_, y[:400]), (fitted.predict_set(X[400:]), y[400:])
+        rates.append(
+            [
+                sets[own == k].mean(axis=0)
+                for sets, own in both
+                for k in range(n_classes)
+            ]
+        )
+    # New rows hear from more members, which adds a little coverage but takes none.
+    excess, error = np.mean(rates, axis=0) - 0.9, stats.sem(rates)
+    assert (-3 * error < excess).all()
+    assert (excess < 0.03 + 3 * error).all()
 
 
 def test_without_calibration_the_ensemble_predicts():

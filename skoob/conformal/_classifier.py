@@ -1,6 +1,7 @@
 """Sets of classes, and calibrated probabilities, from one bagged fit."""
 
 from dataclasses import KW_ONLY
+from itertools import cycle
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -33,8 +34,8 @@ class OOBConformalClassifier(BaseConformal):
     """A bagged classifier with a set of classes for each row, calibrated out of bag.
 
     A set holds the true class at the stated rate, for rows of a rare class as for any
-    other. That is an average over new rows like the training rows, so it does not
-    extend to a forecast in time.
+    other, and more often where a single class does better. That is an average over new
+    rows like the training rows, so it does not extend to a forecast in time.
 
     Parameters
     ----------
@@ -124,8 +125,8 @@ class OOBConformalClassifier(BaseConformal):
         self.oob_sets_ = np.empty(votes.shape, dtype=bool)
         folds = deal(data, seed)
         for fold in np.unique(folds):
-            cuts = _cuts(self._sort(own, weights * (folds != fold), data), level)
-            self.oob_sets_[folds == fold] = ~(margins[folds == fold] < cuts)  # or NaN
+            others = self._sort(own, weights * (folds != fold), data)
+            self.oob_sets_[folds == fold] = _sets(margins[folds == fold], others, level)
         return self
 
     def _fit_smoother(
@@ -160,8 +161,8 @@ class OOBConformalClassifier(BaseConformal):
     def predict_set(self, X: Any, confidence_level: float | None = None) -> np.ndarray:
         """Return booleans of shape (rows, classes), true for the classes in each set.
 
-        A class with too few training rows for the level is in every set. A set is empty
-        if the row's votes are unusual for every class.
+        A class with too few training rows for the level is in every set. No set is
+        empty: it holds the class for which the row's votes are least unusual.
         """
         level = read_level(self, confidence_level)
         ensemble, table = self._read_new(X)
@@ -170,7 +171,7 @@ class OOBConformalClassifier(BaseConformal):
             columns = read_columns(ensemble, table)
             smooth = ask_small_forest(self._smoother, columns, self._workers())
         self._warn_if_unbounded(level)
-        return _margins(votes, smooth) >= _cuts(self._scores, level)
+        return _sets(_margins(votes, smooth), self._scores, level)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities, calibrated out of bag."""
@@ -201,6 +202,21 @@ def _margins(votes: np.ndarray, smooth: np.ndarray) -> np.ndarray:
     votes = votes + _SMOOTH_SHARE * (smooth - votes)
     second, first = np.partition(votes, -2, axis=1)[:, -2:].T[:, :, None]
     return votes / (votes + np.where(votes == first, second, first))
+
+
+def _sets(margins: np.ndarray, scores: list[Scores], level: float) -> np.ndarray:
+    """Return the classes that reach their cuts, and the one that ranks highest.
+
+    Cuts alone would give a model that is never wrong enough empty sets to miss at the
+    stated rate. The class added is the same at any level, so that sets stay nested.
+    """
+    sets = ~(margins < _cuts(scores, level))  # All, if a row has no votes.
+    ranks = np.column_stack(
+        [each.ranks(own) for each, own in zip(cycle(scores), margins.T)]
+    )
+    highest = ranks == ranks.max(axis=1, keepdims=True)
+    sets[np.arange(len(sets)), np.where(highest, margins, -1).argmax(axis=1)] = True
+    return sets
 
 
 def _cuts(scores: list[Scores], level: float) -> np.ndarray:
