@@ -130,6 +130,16 @@ def test_rows_with_a_wrong_target_are_the_outliers(kind):
         assert set(rows[np.argsort(scores[rows])[-2:]]) < set(wrong)
 
 
+@pytest.mark.parametrize("kind", [skoob.ForestRegressor, ensemble.ExtraTreesRegressor])
+def test_rounding_makes_no_outliers_of_targets_that_the_columns_fix(kind):
+    X = np.random.default_rng(0).integers(5, size=(3000, 1))
+    y = np.array([0.1, 0.7, 3.3, 4.9, 1000.3])[X[:, 0]]
+    model = OOBProximity(kind(bootstrap=True), 50, random_state=0)
+    assert_array_equal(model.fit(X, y).outlier_scores_, 0)
+    y[7] *= 1.001
+    assert model.fit(X, y).outlier_scores_.argmax() == 7
+
+
 @pytest.mark.parametrize(
     "estimator",
     [

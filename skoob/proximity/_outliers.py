@@ -7,6 +7,10 @@ from scipy import sparse
 
 from .._data import TrainingSet
 
+# Of a sum of squares. Where every target is met exactly, standardising would turn what
+# rounding leaves into scores of 10.
+_ROUNDING = 1e-10
+
 
 def score_outliers(reached: Any, shares: Any, data: TrainingSet) -> np.ndarray:
     """Return the scores, standardised within each class; NaN if never out of bag."""
@@ -34,4 +38,5 @@ def _mean_distances(reached: Any, shares: Any, data: TrainingSet) -> np.ndarray:
         return (near - near.multiply(labels)).sum(axis=1)
     y = data.y - np.median(data.y)
     mean, square = reached @ (shares @ y), reached @ (shares @ y**2)
-    return np.sqrt(np.maximum(square - 2 * y * mean + y**2, 0))
+    gaps = square - 2 * y * mean + y**2
+    return np.sqrt(np.where(gaps > _ROUNDING * square, gaps, 0))
