@@ -44,6 +44,19 @@ def test_the_interval_holds_the_score_on_new_rows_at_about_its_level():
     assert abs(np.mean(held) - 0.7) < 3 * np.sqrt(0.7 * 0.3 / 100)
 
 
+@pytest.mark.parametrize(
+    ("scoring", "positives"), [("accuracy", 0.5), ("roc_auc", 0.2)]
+)
+def test_on_noise_the_interval_holds_chance_at_about_its_level(scoring, positives):
+    rng, held = np.random.default_rng(0), []
+    for seed in range(200):
+        forest = skoob.ForestClassifier(50, scoring=scoring, random_state=seed)
+        forest.fit(rng.normal(size=(150, 4)), rng.random(150) < positives)
+        low, high = forest.oob_score_interval(0.8)
+        held.append(low <= 0.5 <= high)
+    assert abs(np.mean(held) - 0.8) < 3 * np.sqrt(0.8 * 0.2 / 200)
+
+
 @pytest.mark.filterwarnings("ignore:.*never out of bag")
 def test_it_allows_for_new_rows_hearing_from_more_members():
     rng = np.random.default_rng(0)
