@@ -2,13 +2,15 @@
 
 While many rows share a node, its split is read once and partitions them.
 Once they are few, rows from many nodes step down together, so that no row's loads
-have to wait for another's.
+have to wait for another's. Sparse rows are partitioned all the way down.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._jit import index, inlined, kernel, record
 from .._parallel import count_workers, run_in_order, spans
@@ -21,6 +23,7 @@ from .nodes import (
     left_child,
     missing_goes_right,
 )
+from .sparse_tiles import SparseTile, make_sparse_tile, part_from_zero
 from .tiles import (
     Routes,
     Tile,
@@ -179,6 +182,53 @@ def _find_leaves(
         _descend(splits, tile, block, scratch.stepping_nodes[start:], scratch.leaves)
 
 
+@inlined
+def _find_sparse_leaves(
+    trees: TreeArrays, tree: int, tile: SparseTile, rows: np.ndarray, scratch: _Scratch
+) -> None:
+    """As `_find_leaves`."""
+    splits = trees.splits[trees.node_starts[tree] :]
+    order, places, found = scratch.sides[0], scratch.sides[1], scratch.stepping_rows
+    for row in range(len(places)):
+        places[row] = len(rows)
+    for place in range(len(rows)):
+        order[place] = rows[place] - tile.start
+        places[order[place]] = place
+    n_pending = _push(scratch, 0, 0, 0, 0, len(rows))
+    while n_pending:
+        n_pending -= 1
+        task = scratch.pending[index(n_pending)]
+        node, start, stop = task.node, np.int64(task.start), np.int64(task.stop)
+        split = splits[node]
+        if is_split(split):
+            cut = part_from_zero(split, tile, order, places, start, stop, found)
+            child, zero = left_child(split), goes_right(split, 0.0, False)
+            n_pending = _push(scratch, n_pending, child + zero, 0, start, cut)
+            n_pending = _push(scratch, n_pending, child + 1 - zero, 0, cut, stop)
+        else:
+            for place in range(start, stop):
+                scratch.leaves[order[index(place)]] = node
+
+
+@inlined
+def _read_leaves(
+    trees: TreeArrays,
+    tree: int,
+    start: int,
+    rows: np.ndarray,
+    scratch: _Scratch,
+    reached: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    leaves, first = trees.leaves[trees.node_starts[tree] :], trees.entry_starts[tree]
+    for position in range(len(reached)):
+        node = scratch.leaves[index(rows[position] - start)]
+        note_leaf(leaves, first, node, reached[position])
+    for row in range(len(totals)):
+        entry, size = leaf_entries(leaves[scratch.leaves[row]])
+        add_entries(trees, first + entry, size, totals[row])
+
+
 @kernel
 def _route(
     trees: TreeArrays,
@@ -194,14 +244,34 @@ def _route(
         start, stop = row_spans[tree, 0], row_spans[tree, 1]
         own, ends = rows[start:stop], reached[start:stop]
         _find_leaves(trees, tree, tile, own, scratch)
-        leaves = trees.leaves[trees.node_starts[tree] :]
-        first = trees.entry_starts[tree]
-        for position in range(len(ends)):
-            node = scratch.leaves[index(own[position] - tile.start)]
-            note_leaf(leaves, first, node, ends[position])
-        for row in range(len(totals)):
-            entry, size = leaf_entries(leaves[scratch.leaves[row]])
-            add_entries(trees, first + entry, size, totals[row])
+        _read_leaves(trees, tree, tile.start, own, scratch, ends, totals)
+
+
+@kernel
+def _route_sparse(
+    trees: TreeArrays,
+    tile: SparseTile,
+    rows: np.ndarray,
+    row_spans: np.ndarray,
+    scratch: _Scratch,
+    reached: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """As `_route`, and apart from it so that each table compiles only its own."""
+    for tree in range(len(row_spans)):
+        start, stop = row_spans[tree, 0], row_spans[tree, 1]
+        own, ends = rows[start:stop], reached[start:stop]
+        _find_sparse_leaves(trees, tree, tile, own, scratch)
+        _read_leaves(trees, tree, tile.start, own, scratch, ends, totals)
+
+
+def _router(routes: Routes, start: int, stop: int) -> Callable[..., None]:
+    """Return the kernel for these rows, given its first two arguments."""
+    trees, values = routes.trees.arrays, routes.values
+    if not sparse.issparse(values):
+        return partial(_route, trees, make_tile(routes, start, stop))
+    routes.check_columns()
+    return partial(_route_sparse, trees, make_sparse_tile(values, start, stop))
 
 
 _NO_LEAVES, _NO_TOTALS = np.empty(0, dtype=REACHED_LEAF), np.empty((0, 0))
@@ -209,9 +279,10 @@ _NO_LEAVES, _NO_TOTALS = np.empty(0, dtype=REACHED_LEAF), np.empty((0, 0))
 
 def route_each(routes: Routes, rows: np.ndarray, starts: np.ndarray) -> Votes:
     """Return tree t's votes for `rows[starts[t]:starts[t + 1]]`, which ascend."""
-    reached, trees = np.empty(len(rows), dtype=REACHED_LEAF), routes.trees.arrays
-    for tile, n_rows, row_spans in tiles_for(routes, rows, starts):
-        _route(trees, tile, rows, row_spans, _new_scratch(n_rows), reached, _NO_TOTALS)
+    reached = np.empty(len(rows), dtype=REACHED_LEAF)
+    for start, stop, row_spans in tiles_for(routes.values, rows, starts):
+        route, scratch = _router(routes, start, stop), _new_scratch(stop - start)
+        route(rows, row_spans, scratch, reached, _NO_TOTALS)
     return tree_votes(routes.trees, rows, starts, reached)
 
 
@@ -240,8 +311,8 @@ def add_tree_predictions(
 
 
 def _add_tile(routes: Routes, totals: np.ndarray, start: int, stop: int) -> None:
-    trees, rows = routes.trees.arrays, np.arange(start, stop, dtype=np.uint32)
+    rows = np.arange(start, stop, dtype=np.uint32)
     row_spans = np.zeros((len(routes.trees), 2), dtype=np.int64)
     row_spans[:, 1] = len(rows)
-    tile, scratch = make_tile(routes, start, stop), _new_scratch(len(rows))
-    _route(trees, tile, rows, row_spans, scratch, _NO_LEAVES, totals[start:stop])
+    route, scratch = _router(routes, start, stop), _new_scratch(len(rows))
+    route(rows, row_spans, scratch, _NO_LEAVES, totals[start:stop])

@@ -15,7 +15,7 @@ from .medians import Medians
 from .nodes import starts_of
 
 # A binary search for one row costs about as much as passing this many cells.
-_CELLS_PER_SEARCH = 16
+CELLS_PER_SEARCH = 16
 
 
 class SparseCodes(NamedTuple):
@@ -116,9 +116,9 @@ def _find_cells(reader: SparseReader, column: int, rows: np.ndarray) -> int:
     """List the node's rows that a column stores, and their codes. Return how many."""
     table, first, n_found = reader.table, reader.node_numbers[0], 0
     start, stop = table.starts[index(column)], table.starts[index(column + 1)]
-    if stop - start > _CELLS_PER_SEARCH * len(rows):
+    if stop - start > CELLS_PER_SEARCH * len(rows):
         for position in range(len(rows)):
-            start = _last_up_to(table.rows, start, stop, rows[position])
+            start = last_up_to(table.rows, start, stop, rows[position])
             reader.positions[index(n_found)] = position
             reader.codes[index(n_found)] = table.codes[index(start)]
             n_found += table.rows[index(start)] == rows[position]
@@ -132,7 +132,7 @@ def _find_cells(reader: SparseReader, column: int, rows: np.ndarray) -> int:
 
 
 @inlined
-def _last_up_to(rows: np.ndarray, start: int, stop: int, row: int) -> int:
+def last_up_to(rows: np.ndarray, start: int, stop: int, row: int) -> int:
     """Find the last cell whose row is at most `row`, or else the first, branch-free."""
     size = stop - start
     while size > 1:

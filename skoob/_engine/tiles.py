@@ -21,6 +21,14 @@ class Routes(NamedTuple):
     values: Any
     has_missing: bool
 
+    def check_columns(self) -> None:
+        n_given, n_grown = self.values.shape[1], self.trees.n_columns
+        if n_given != n_grown:
+            raise ValueError(
+                f"X has {n_given} columns, but the trees were grown on {n_grown}. "
+                "Pass the columns that they were fitted on."
+            )
+
 
 class Tile(NamedTuple):
     """Rows from `start` on: `flat[(row - start) * row_step + column_offset(...)]`.
@@ -40,20 +48,11 @@ class Tile(NamedTuple):
 
 
 def make_tile(routes: Routes, start: int, stop: int) -> Tile:
-    """Lay out rows `start` to `stop` for the kernels."""
+    """Lay out rows `start` to `stop` of a dense matrix for the kernels."""
+    routes.check_columns()
     trees, values, has_missing = routes
-    n_columns = values.shape[1]
-    if n_columns != trees.n_columns:
-        raise ValueError(
-            f"X has {n_columns} columns, but the trees were grown on "
-            f"{trees.n_columns}. Pass the columns that they were fitted on."
-        )
     codes, ranked, first_row = _NO_CODES, np.empty(0, values.dtype), start
-    places = trees.test_columns
-    if sparse.issparse(values):
-        values, column_places = _stored_columns(values[start:stop])
-        places, first_row = column_places[places], 0
-    elif len(trees.level_columns):
+    if len(trees.level_columns):
         values, first_row = np.array(values[start:stop], order="F"), 0
         codes = values.T[trees.level_columns].astype(np.int32).view(np.uint32)
         ranked = values.ravel(order="F")
@@ -63,7 +62,7 @@ def make_tile(routes: Routes, start: int, stop: int) -> Tile:
         read_only(values.ravel(order="K")[first_row * row_step :]),
         start,
         row_step,
-        places * column_step,
+        trees.test_columns * column_step,
         has_missing,
         trees.level_columns,
         codes,
@@ -71,33 +70,20 @@ def make_tile(routes: Routes, start: int, stop: int) -> Tile:
     )
 
 
-def _stored_columns(block: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return the columns that these rows store, made dense, and each column's place.
-
-    All other columns share a first one, of zeros.
-    """
-    n_rows, n_columns = block.shape
-    is_stored, places = np.zeros(n_columns, bool), np.zeros(n_columns, np.int64)
-    is_stored[block.indices] = True
-    stored = np.flatnonzero(is_stored)
-    places[stored] = np.arange(1, len(stored) + 1)
-    narrow = block.data, places[block.indices], block.indptr
-    return sparse.csr_array(narrow, (n_rows, len(stored) + 1)).toarray("F"), places
-
-
 def tile_spans(values: Any) -> list[tuple[int, int]]:
     """Cut a matrix's rows into tiles of about equal size."""
     n_rows, n_columns = values.shape
-    most = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // n_columns))
+    fitting = n_rows if sparse.issparse(values) else _MOST_CELLS // n_columns
+    most = min(_MOST_ROWS, max(_FEWEST_ROWS, fitting))
     n_tiles = -(-n_rows // most)
     return spans(0, n_rows, -(-n_rows // n_tiles))
 
 
 def tiles_for(
-    routes: Routes, rows: np.ndarray, starts: np.ndarray
-) -> Iterator[tuple[Tile, int, np.ndarray]]:
-    """Yield each tile, its size, and the span of each tree's ascending `rows` in it."""
-    pieces = tile_spans(routes.values)
+    values: Any, rows: np.ndarray, starts: np.ndarray
+) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Yield each tile's bounds, and the span of each tree's ascending `rows` in it."""
+    pieces = tile_spans(values)
     cuts = np.column_stack([starts[:-1], starts[1:]])
     if len(pieces) > 1:
         bounds = np.array([0] + [stop for _, stop in pieces], dtype=rows.dtype)
@@ -105,8 +91,7 @@ def tiles_for(
             [low + rows[low:high].searchsorted(bounds) for low, high in cuts]
         )
     for number, (start, stop) in enumerate(pieces):
-        row_spans = cuts[:, number : number + 2].copy()
-        yield make_tile(routes, start, stop), stop - start, row_spans
+        yield start, stop, cuts[:, number : number + 2].copy()
 
 
 @inlined
