@@ -127,7 +127,7 @@ def test_the_kernel_and_the_trees_own_predict_agree(monkeypatch):
     X, y = make_data()
     X = sparse.csr_array(np.maximum(X, 0))
     compiled = fit(X, y, RandomForestClassifier(max_depth=3), 5)
-    monkeypatch.setattr(members, "_MOST_CELLS_TO_DENSIFY", 0)
+    monkeypatch.setattr(members, "is_plain_tree", lambda _: False)
     assert_same(compiled, fit(X, y, RandomForestClassifier(max_depth=3), 5), 1e-12)
 
 

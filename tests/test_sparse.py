@@ -4,13 +4,22 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.ensemble import BaggingRegressor, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeRegressor
 
 import skoob
-from skoob._data import Table
+from skoob._data import Table, read_training_set
+from skoob._data.table import densify
+from skoob._engine import tiles
 from skoob._engine.binning import bin_columns
 from skoob._engine.sparse import bin_sparse_columns
+from skoob.importance._marginal import _test_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
@@ -99,12 +108,84 @@ def test_what_is_read_from_the_trees_is_that_of_the_dense_table():
     readers = [
         lambda X: forest.fit(X, y).shap_values(X[:40]),
         lambda X: forest.fit(X, y).apply(X),
-        lambda X: skoob.OOBPermutationImportance(forest).fit(X, y).importances_mean_,
+        lambda X: skoob.OOBTrackingForest(forest).fit(X, y).oob_errors_,
         lambda X: skoob.DataOOBScorer(forest).fit(X, y).values_,
         lambda X: skoob.OOBProximity(forest).fit(X, y).transform(X[:9]).toarray(),
     ]
     for read in readers:
         assert_array_equal(read(stored), read(X))
+
+
+@pytest.mark.parametrize(
+    "tile_rows", [1, pytest.param(70, marks=pytest.mark.twin), 6000]
+)
+def test_rows_reach_the_leaves_of_their_dense_twins(tile_rows, monkeypatch):
+    X, y = awkward_table(tile_rows + 100)
+    X[:, 10:200:2] *= -1
+    X[:, 10:200:3][X[:, 10:200:3] > 0] = np.nan
+    forest = skoob.ForestRegressor(4, max_features=0.1, random_state=0).fit(X, y)
+    leaves, votes = forest.apply(X), forest.oob_prediction_
+    monkeypatch.setattr(tiles, "_MOST_ROWS", tile_rows)
+    assert_array_equal(forest.apply(sparse.csr_array(X)), leaves)
+    assert_array_equal(forest.fit(sparse.csr_array(X), y).oob_prediction_, votes)
+
+
+def assert_same_importances(model, X, y, **fit):
+    names = ["importances_mean_", "importances_std_", "importances_margin_", "pvalues_"]
+    names += ["class_importances_", "row_importances_"]
+    model.fit(X, y, **fit)
+    dense = {name: getattr(model, name) for name in names if hasattr(model, name)}
+    qvalues, support = model.qvalues_, model.get_support()
+    model.fit(sparse.csr_array(X), y, **fit)
+    for name, expected in dense.items():
+        assert_array_equal(getattr(model, name), expected, err_msg=name)
+    assert_allclose(model.qvalues_, qvalues)
+    assert_array_equal(model.get_support(), support)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"per_row": True, "n_repeats": 2},
+        {"scoring": "roc_auc", "feature_groups": [[1, 3, 20], range(30, 90)]},
+        {"aggregate": "ensemble", "per_row": True, "n_jobs": 2},
+        {"aggregate": "ensemble", "scoring": "f1", "feature_groups": "correlated"},
+        {"conditional": True, "feature_groups": [range(7, 200), range(200, 300)]},
+        {"estimator": skoob.ForestClassifier(min_samples_leaf=1000)},
+        {"estimator": skoob.UnderBaggingClassifier()},
+    ],
+    ids=str,
+)
+def test_importance_is_that_of_the_dense_table(options):
+    X, signal = awkward_table(900)  # A tree's rows fill more than one block.
+    model = skoob.OOBPermutationImportance(n_estimators=6, random_state=0, **options)
+    weights = np.random.default_rng(0).integers(9, size=len(X))
+    assert_same_importances(model, X, signal > 2, sample_weight=weights)
+
+
+@pytest.mark.parametrize(
+    "member",
+    [None, make_pipeline(FunctionTransformer(densify), DecisionTreeRegressor())],
+)
+def test_importance_with_other_members_is_that_of_the_dense_table(member):
+    X, y = awkward_table(100, 400)
+    X = np.nan_to_num(X)
+    bagging = BaggingRegressor(member, 3, max_features=0.2, random_state=0)
+    frozen = FrozenEstimator(bagging.fit(X, y))
+    assert_same_importances(skoob.OOBPermutationImportance(frozen), X, y)
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@pytest.mark.parametrize("group_size", [1, 3])
+def test_each_columns_own_test_is_that_of_the_dense_table(n_classes, group_size):
+    X, y = awkward_table()
+    X[:, 0], X[:, 1] = X[:, 0] + 1e4, X[:, 1] * 1e200
+    y = np.argsort(np.argsort(y)) * n_classes // len(y) if n_classes else y
+    groups, rows = np.arange(len(y)) // group_size, np.arange(20, len(y))
+    data = read_training_set(X, y, None, groups, classify=n_classes > 0)
+    found = _test_columns(sparse.csr_array(X), data, rows)
+    assert_allclose(found, _test_columns(X, data, rows), rtol=1e-6)
 
 
 def test_a_table_with_no_stored_cell_predicts_the_majority():
@@ -126,25 +207,62 @@ def words(n_rows, n_columns):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=n_rows)
     columns = np.column_stack([y, rng.integers(2, n_columns, (n_rows, 5))]).ravel()
-    cells = np.ones(len(columns)), (np.arange(n_rows).repeat(6), columns)
-    return sparse.csr_array(cells, (n_rows, n_columns)), y
+    places = np.array([np.arange(n_rows).repeat(6), columns], dtype=np.int32)
+    return sparse.csr_array((np.ones(len(columns)), places), (n_rows, n_columns)), y
+
+
+FOREST = skoob.ForestClassifier(10, max_features=0.7, max_depth=3, random_state=0)
+REGRESSOR = skoob.ForestRegressor(10, max_depth=3, random_state=0)
+THEIRS = RandomForestClassifier(3, max_depth=3, random_state=0)
+IMPORTANCE = skoob.OOBPermutationImportance
+USES = [
+    (FOREST, lambda model, X: (model.predict(X), model.shap_values(X[:2]))),
+    (skoob.OOBTrackingForest(FOREST), lambda model, X: model.predict(X)),
+    (skoob.UnderBaggingClassifier(FOREST, 2), lambda model, X: model.predict(X)),
+    (skoob.DataOOBScorer(FOREST), lambda model, X: model.label_issues_),
+    (skoob.OOBConformalClassifier(FOREST), lambda model, X: model.predict_set(X)),
+    (
+        skoob.OOBConformalRegressor(REGRESSOR),
+        lambda model, X: model.predict_interval(X),
+    ),
+    (skoob.OOBProximity(FOREST), lambda model, X: model.transform(X[:2])),
+    (skoob.OOBProximity(THEIRS), lambda model, X: model.transform(X[:2])),
+    (
+        skoob.OOBSearchCV(FOREST, {"max_depth": [1, 2]}),
+        lambda model, X: model.predict(X),
+    ),
+    (IMPORTANCE(FOREST), lambda model, X: model.transform(X)),
+    (IMPORTANCE(FOREST, aggregate="ensemble"), lambda model, X: model.transform(X)),
+    (IMPORTANCE(THEIRS), lambda model, X: model.impurity_importances_),
+]
 
 
 @pytest.mark.parametrize(
-    "wrap", [lambda forest: forest, skoob.OOBTrackingForest, skoob.DataOOBScorer]
+    ("model", "use"), USES, ids=[type(m).__name__ for m, _ in USES]
 )
-def test_a_table_too_large_to_be_dense_needs_little_memory(wrap):
-    model = wrap(skoob.ForestClassifier(10, max_features=0.7, random_state=0))
-    model.fit(*words(100, 1000))  # Compiles, which tracing would slow.
-    X, y = words(20_000, 100_000)
+def test_a_table_too_large_to_be_dense_needs_little_memory(model, use):
+    X, y = words(100, 1000)
+    use(clone(model).fit(X, y), X)  # Compiles, which tracing would slow.
+    X, y = words(50_000, 200_000)
     tracemalloc.start()
-    model.fit(X, y)
+    use(clone(model).fit(X, y), X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert getattr(model, "estimator_", model).oob_score_ > 0.95
-    assert peak < 100e6
+    assert peak < 120e6
 
 
-def test_importance_refuses_a_table_too_large_to_be_dense():
-    with pytest.raises(ValueError, match=r"dense.*TruncatedSVD"):
-        skoob.OOBPermutationImportance().fit(*words(20_000, 100_000))
+def test_a_table_too_large_to_be_dense_is_learnt_and_its_telling_words_found():
+    model = IMPORTANCE(FOREST, max_features=2).fit(*words(50_000, 200_000))
+    assert model.estimator_.oob_score_ > 0.95
+    assert model.get_support(indices=True).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("conditional", "dense.*conditional=False"), ("per_row", "per_row=False")],
+)
+def test_what_keeps_a_figure_for_each_row_and_column_refuses_such_a_table(
+    option, message
+):
+    with pytest.raises(ValueError, match=message):
+        IMPORTANCE(**{option: True}).fit(*words(50_000, 200_000))

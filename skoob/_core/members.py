@@ -23,9 +23,6 @@ from .._parallel import run_in_order
 from .._storage import require, stored
 from .sklearn_trees import import_tree, is_plain_tree
 
-# Above this, scikit-learn's trees read sparse input better than a dense copy.
-_MOST_CELLS_TO_DENSIFY = 2**26
-
 
 @stored("tree members")
 @dataclass(frozen=True, eq=False)
@@ -103,18 +100,16 @@ class EstimatorMembers:
         require(schema is None, "its members read other columns")
 
     def routes(self, table: Table) -> Routes | None:
-        X = table.raw
-        too_large = sparse.issparse(X) and np.prod(X.shape) > _MOST_CELLS_TO_DENSIFY
-        if not self.compiled or too_large:
+        if not self.compiled:
             return None
-        values, has_missing = table.derive("float32", lambda: _as_float32(X))
+        values, has_missing = table.derive("float32", lambda: _as_float32(table.raw))
         trees = self._trees
         n_columns = max(trees.n_columns, values.shape[1])
         return Routes(replace(trees, n_columns=n_columns), values, has_missing)
 
     @cached_property
     def _trees(self) -> Trees:
-        columns = self.columns or [np.arange(t.n_features_in_) for t in self.fitted]
+        columns = self.columns or [np.arange(self.fitted[0].n_features_in_)] * len(self)
         n_columns = max(own.max() for own in columns) + 1
         return join_trees(
             [
@@ -175,9 +170,13 @@ def as_array(X: Any) -> Any:
     )
 
 
-def _as_float32(X: Any) -> tuple[np.ndarray, bool]:
-    X = X.toarray() if sparse.issparse(X) else X
-    values = check_array(X, dtype=np.float32, ensure_all_finite="allow-nan")
+def _as_float32(X: Any) -> tuple[Any, bool]:
+    X = Table(X).matrix if sparse.issparse(X) else X
+    values = check_array(
+        X, accept_sparse="csr", dtype=np.float32, ensure_all_finite="allow-nan"
+    )
+    if sparse.issparse(values):
+        return values, bool(np.isnan(values.data).any())
     return values if values.flags.forc else values.copy(), bool(np.isnan(values.min()))
 
 

@@ -66,7 +66,7 @@ class Table:
 
     @property
     def has_missing(self) -> bool:
-        """False if `values` holds no NaN."""
+        """False if `matrix` holds no NaN."""
         return self._encoded[2]
 
     def take(self, rows: np.ndarray) -> Any:

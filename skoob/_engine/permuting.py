@@ -6,21 +6,32 @@ again from each fork alone. Features that are not on its path cost nothing.
 
 A row's donor is the next row in its list, so a block of rows holds its own donors. If
 each feature has donors of its own, their values are gathered into a second block.
+Sparse rows are spread into a block that has only the columns that one tree reads.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._jit import index, inlined, kernel, read_only
-from .nodes import TreeArrays, goes_right, is_split, left_child, split_column
+from .nodes import (
+    TreeArrays,
+    goes_right,
+    is_split,
+    left_child,
+    missing_goes_right,
+    split_column,
+    write_split,
+)
 from .routing import BLOCK, STRIDE
 from .tiles import Routes
 from .votes import REACHED_LEAF, Votes, note_leaf, tree_votes
 
 # Room for this many forks per row comes first. Few paths have more.
 _LIKELY_FORKS = 24
-_NEXT_ROWS = np.empty((0, 0), dtype=np.uint32)
+NEXT_ROWS = np.empty((0, 0), dtype=np.uint32)
 
 
 class Changes(NamedTuple):
@@ -49,7 +60,8 @@ class _Source(NamedTuple):
 
     What it is given is in slot `slot + BLOCK`. If there are categorical columns or
     `donors`, `flat` is the same memory as `staged`, a copy of the block with a tree's
-    ranks in place of level codes. Otherwise it is the table.
+    ranks in place of level codes; and so it is for sparse rows. Otherwise it is the
+    table.
     """
 
     table: np.ndarray
@@ -60,6 +72,14 @@ class _Source(NamedTuple):
     feature_of: np.ndarray
     columns: np.ndarray  # those that the tree reads, if staged
     listed: np.ndarray  # by column, the last tree that put it in `columns`
+
+
+class _Cells(NamedTuple):
+    """The row at a position has these cells, from `starts[position]` to the next."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
 
 
 class _Scratch(NamedTuple):
@@ -78,21 +98,58 @@ def route_with_donors(
     rows: np.ndarray,
     starts: np.ndarray,
     feature_of: np.ndarray,
-    donors: np.ndarray = _NEXT_ROWS,
+    donors: np.ndarray = NEXT_ROWS,
 ) -> Changes:
     """Return tree t's votes for `rows[starts[t]:starts[t + 1]]`, and their changes.
 
     The donor of a tree's last row is its first. `feature_of` numbers each column's
     feature, or is -1 for a column that stays. `routes.values` should be row-major.
     For a single tree, `donors[feature, position]` may name other positions in `rows`.
+    Sparse values need a single tree, and no `donors`.
     """
     trees = routes.trees
     if not routes.values.shape[1] == trees.n_columns == len(feature_of):
         raise ValueError("X must have the columns that the trees were fitted on.")
-    n_features = int(feature_of.max()) + 1
-    fits = len(donors) >= n_features and donors.shape[1] == len(rows)
+    fits = len(donors) > feature_of.max() and donors.shape[1] == len(rows)
     if len(donors) and (len(trees) > 1 or not fits):
         raise ValueError("Donors must be given for each feature and row of one tree.")
+    if not sparse.issparse(routes.values):
+        return _find_changes(routes, None, rows, starts, feature_of, donors)
+    if len(trees) > 1 or len(donors):
+        raise ValueError("Sparse rows take one tree at a time, and no donors.")
+    routes, columns = _narrow(routes, rows)
+    features, own_features = np.unique(feature_of[columns], return_inverse=True)
+    own_features[feature_of[columns] < 0] = -1
+    own = routes.values
+    cells = _Cells(own.indptr.astype(np.int64), own.indices.astype(np.uint32), own.data)
+    changes = _find_changes(routes, cells, rows, starts, own_features, donors)
+    return changes._replace(features=features[changes.features].astype(np.uint32))
+
+
+def _narrow(routes: Routes, rows: np.ndarray) -> tuple[Routes, np.ndarray]:
+    """Keep these rows, and the columns that the tree reads, which are returned too."""
+    nodes = routes.trees.nodes.copy()
+    splits = nodes[is_split(nodes)]
+    columns = np.unique(split_column(splits)) if len(splits) else np.arange(1)
+    places, missing = (
+        columns.searchsorted(split_column(splits)),
+        missing_goes_right(splits),
+    )
+    write_split(splits, places, splits["threshold"], missing, left_child(splits))
+    nodes[is_split(nodes)] = splits
+    tree = replace(routes.trees, nodes=nodes, n_columns=len(columns))
+    return Routes(tree, routes.values[rows][:, columns], routes.has_missing), columns
+
+
+def _find_changes(
+    routes: Routes,
+    cells: _Cells | None,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    feature_of: np.ndarray,
+    donors: np.ndarray,
+) -> Changes:
+    trees, n_features = routes.trees, int(feature_of.max()) + 1
     stays = np.where(feature_of < 0, n_features, feature_of)
     most_forks = min(n_features, int(np.diff(trees.node_starts).max()) // 2)
     before = tree_votes(trees, rows, starts, np.empty(len(rows), REACHED_LEAF))
@@ -102,9 +159,8 @@ def route_with_donors(
         positions, features = np.empty((2, len(rows) * per_row + 1), dtype=np.uint32)
         leaves, cuts = np.empty(len(positions), REACHED_LEAF), np.zeros_like(starts)
         changes = Changes(before, tree_votes(trees, positions, cuts, leaves), features)
-        if _permute(
-            trees.arrays, source, donors, _new_scratch(n_features, most_forks), changes
-        ):
+        scratch = _new_scratch(n_features, most_forks)
+        if _permute(trees.arrays, source, cells, donors, scratch, changes):
             return Changes(
                 before, changes.after.select(0, len(trees)), features[: cuts[-1]]
             )
@@ -112,8 +168,10 @@ def route_with_donors(
 
 
 def _new_source(routes: Routes, feature_of: np.ndarray, donors: np.ndarray) -> _Source:
-    table, n_columns = read_only(routes.values.ravel()), len(feature_of)
-    stages = len(routes.trees.level_columns) + len(donors) > 0
+    values, is_sparse = routes.values, sparse.issparse(routes.values)
+    table = read_only(values.data if is_sparse else values.ravel())
+    n_columns = len(feature_of)
+    stages = is_sparse or len(routes.trees.level_columns) + len(donors) > 0
     n_slots = 2 * BLOCK if len(donors) else BLOCK + 1
     staged = np.zeros(n_slots * n_columns * stages, dtype=table.dtype)
     return _Source(
@@ -145,6 +203,7 @@ def _new_scratch(n_features: int, most_forks: int) -> _Scratch:
 def _permute(
     trees: TreeArrays,
     source: _Source,
+    cells: _Cells | None,
     donors: np.ndarray,
     scratch: _Scratch,
     changes: Changes,
@@ -154,15 +213,20 @@ def _permute(
     for tree in range(len(before.starts) - 1):
         splits = trees.splits[trees.node_starts[tree] : trees.node_starts[tree + 1]]
         own = before.rows[before.starts[tree] : before.starts[tree + 1]]
-        n_columns = _list_columns(splits, tree, source) if len(source.staged) else 0
+        gathers = cells is None and len(source.staged) > 0
+        n_columns = _list_columns(splits, tree, source) if gathers else 0
         for start in range(0, len(own), BLOCK):
             size = min(BLOCK, len(own) - start)
             _load_block(trees, tree, source, n_columns, own, donors, start, size)
+            if cells is not None:
+                _spread_cells(cells, source, start, size, True)
             ends = before.leaves[before.starts[tree] + start :][:size]
             n_forks = _find_forks(splits, source, scratch, ends)
             if n_changes + n_forks >= len(after.leaves):
                 return False
             _follow_forks(splits, source, scratch, n_forks, changes, n_changes, start)
+            if cells is not None:
+                _spread_cells(cells, source, start, size, False)
             _look_up_entries(trees, tree, ends)
             _look_up_entries(trees, tree, after.leaves[n_changes:][:n_forks])
             n_changes += n_forks
@@ -242,6 +306,20 @@ def _load_block(
         bases[BLOCK + slot] = (
             index(size + slot) * width if len(donors) else bases[slot + 1]
         )
+
+
+@inlined
+def _spread_cells(
+    cells: _Cells, source: _Source, start: int, size: int, fill: bool
+) -> None:
+    """Stage the stored cells of a block and its last donor, or else zero them again."""
+    for slot in range(size + 1):
+        position = (start + slot) % (len(cells.starts) - 1)
+        staged = source.staged[slot * len(source.feature_of) :]
+        for cell in range(cells.starts[position], cells.starts[position + 1]):
+            staged[cells.columns[index(cell)]] = (
+                cells.values[index(cell)] if fill else 0
+            )
 
 
 @inlined

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Table
-from .._data.table import column_labels
+from .._data.table import column_labels, densify
 from ._containers import as_columns
 
 LEAST_CORRELATION = 0.7
@@ -85,7 +85,7 @@ def _correlated_columns(table: Table) -> list[np.ndarray]:
     if len(columns) < 2:
         return []
     rows = np.arange(0, table.n_rows, -(-table.n_rows // _MOST_ROWS_TO_CLUSTER))
-    ranks = _standard_ranks(table.values[np.ix_(rows, columns)])
+    ranks = _standard_ranks(densify(table.matrix[rows][:, columns]))
     distances = squareform(np.maximum(1 - np.abs(ranks.T @ ranks), 0), checks=False)
     tree = linkage(distances, method="average")
     clusters = fcluster(tree, 1 - LEAST_CORRELATION, criterion="distance")

@@ -5,6 +5,7 @@ stand out among thousands. The plain shuffle's null hypothesis, a column unrelat
 everything else, can also be refuted by the column's correlation with the target.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,20 +50,50 @@ def _test_columns(X: Any, data: TrainingSet, rows: np.ndarray) -> np.ndarray:
     Y = data.y[:, None]
     if data.target.classifies:
         Y = np.equal(Y, np.arange(data.n_outputs if data.n_outputs > 2 else 1))
-    Y, X = _centre(average @ Y), X.tocsc() if sparse.issparse(X) else X
-    pieces = spans(0, X.shape[1], max(64, _CELLS_AT_A_TIME // data.n_rows))
-    t = np.concatenate([_largest_t(average @ X[:, a:b], Y) for a, b in pieces])
+    Y = _centre(average @ Y)
+    if sparse.issparse(X):
+        t = _largest_t(Y, *_sparse_moments(average @ X, Y))
+    else:
+        pieces = spans(0, X.shape[1], max(64, _CELLS_AT_A_TIME // data.n_rows))
+        moments = (_moments(average @ X[:, a:b], Y) for a, b in pieces)
+        t = np.concatenate([_largest_t(Y, *each) for each in moments])
     return 2 * Y.shape[1] * special.stdtr(len(sizes) - 2, -t)
 
 
-def _largest_t(X: Any, Y: np.ndarray) -> np.ndarray:
-    X = _centre(X.toarray() if sparse.issparse(X) else X)
-    covariances, squares = Y.T @ X, X**2
+def _moments(X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return, for centred columns x, the sums of x y and x² y², and the mean of x²."""
+    X = _centre(X)
+    squares = X**2
+    return Y.T @ X, (Y**2).T @ squares, squares.mean(axis=0)
+
+
+def _sparse_moments(X: Any, Y: np.ndarray) -> tuple[np.ndarray, ...]:
+    """As `_moments`: all rows count as zeros, and the stored cells correct that."""
+    (n_rows, n_columns), columns, missing = X.shape, X.indices, np.isnan(X.data)
+    by_column = partial(np.bincount, columns, minlength=n_columns)
+    cells, largest = np.where(missing, 0, X.data), np.full(n_columns, 1e-300)
+    np.maximum.at(largest, columns, np.abs(cells))
+    cells /= largest[columns]
+    means = by_column(cells) / np.maximum(n_rows - by_column(missing), 1)
+    cells = np.where(missing, 0, cells - means[columns])
+    zeros = np.where(by_column() < n_rows, -means, 0)  # A full column loses no digits.
+
+    def sums(weights: np.ndarray, power: int) -> np.ndarray:
+        beyond = cells**power - zeros[columns] ** power
+        stored = weights.T @ sparse.csr_array((beyond, columns, X.indptr), X.shape)
+        return stored + np.outer(weights.sum(axis=0), zeros**power)
+
+    return sums(Y, 1), sums(Y**2, 2), sums(np.full((n_rows, 1), 1 / n_rows), 2)[0]
+
+
+def _largest_t(
+    Y: np.ndarray, covariances: np.ndarray, empirical: np.ndarray, squares: np.ndarray
+) -> np.ndarray:
     # The classical variance is too small for outliers and rare values, the empirical
     # one where two rare things happen never to meet.
-    classical = np.outer((Y**2).sum(axis=0), squares.mean(axis=0))
-    variances = np.maximum(classical, (Y**2).T @ squares) - covariances**2 / len(X)
-    t_squares = covariances**2 / np.maximum(variances, 1e-12) * (1 - 2 / len(X))
+    classical = np.outer((Y**2).sum(axis=0), squares)
+    variances = np.maximum(classical, empirical) - covariances**2 / len(Y)
+    t_squares = covariances**2 / np.maximum(variances, 1e-12) * (1 - 2 / len(Y))
     return np.sqrt(np.maximum(t_squares.max(axis=0), 0))
 
 

@@ -1,11 +1,12 @@
 """The passes over a fitted ensemble: judging each member, or the members together."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._bags import Bags
 from .._core.ensemble import Batch, replay
@@ -13,6 +14,7 @@ from .._core.members import Members
 from .._core.metrics import Metric
 from .._core.pool import Pool
 from .._data import TrainingSet
+from .._engine.nodes import is_split, split_column
 from .._engine.permuting import Changes
 from .._parallel import Progress, spans
 from ._drops import Loss, list_drops
@@ -34,10 +36,33 @@ class Passes:
     n_jobs: int | None
     verbose: int
 
+    def narrow(self, loss: Loss) -> tuple["Passes", Loss, np.ndarray]:
+        """Leave out the features of a sparse table that can change no vote.
+
+        Also return each feature's line in a tally. Those left out share the last.
+        """
+        table, feature_of = self.data.table, self.shuffles[0].feature_of
+        if not sparse.issparse(table.raw):
+            return self, loss, np.arange(loss.n_features)
+        is_read = np.zeros(loss.n_features, dtype=bool)
+        for members, _ in self.batches:
+            if routes := members.routes(table):
+                nodes = routes.trees.nodes
+                is_read[feature_of[split_column(nodes)[is_split(nodes)]]] = True
+            else:
+                is_read[feature_of[table.raw.nonzero()[1]]] = True
+        read = np.flatnonzero(is_read)
+        return (
+            replace(self, shuffles=[shuffle.select(read) for shuffle in self.shuffles]),
+            loss._replace(n_features=len(read) + 1),
+            np.where(is_read, is_read.cumsum() - 1, len(read)),
+        )
+
     def judge_members(self, loss: Loss, metric: Metric | None) -> Tally:
         """Tally each member's drops on its own out-of-bag rows."""
         # Lays out the table once, before the threads.
-        row_major_routes(self.batches[0].members.select(0, 1), self.data.table)
+        first = self.batches[0].members.select(0, 1)
+        row_major_routes(first, self.data.table, self.shuffles[0])
         tally = Tally(loss, self.pool.n_members, len(self.shuffles))
         measure = partial(list_drops, loss=loss, metric=metric)
         with self._progress("Permuting", 1) as progress:
@@ -70,7 +95,9 @@ class Passes:
         compare = comparer(0, rows, self._means(sums, counts))
         for start, stop in pieces:
             shifts = np.zeros((stop - start, *pool.sums.shape))
-            for found in self._replay(shuffle.select(start, stop), None, progress):
+            for found in self._replay(
+                shuffle.select(slice(start, stop)), None, progress
+            ):
                 for changes in found:
                     _add_shifts(changes, shifts)
             for feature, shift in enumerate(shifts, start):

@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from scipy.stats import false_discovery_control
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_array, get_tags
@@ -216,8 +215,6 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
         most = self._call_max_features(X)
         if self.conditional:
             _require_readable(data.table)
-        elif issparse(X) and hasattr(self._member(), "shap_values"):  # skoob's trees
-            data.table.values  # noqa: B018 - refuses, before the fit, one that is too large
         pool = Pool.empty(data)
         ensemble = self._fit_ensemble(data, pool)
         seed, n_jobs = self._shuffle_seed(), self._workers()
@@ -295,16 +292,17 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
                 f"No row is out of bag (n_samples={data.n_rows}), so there is "
                 "nothing to shuffle. Use more rows, or smaller bags."
             )
+        passes, loss, lines = passes.narrow(loss)
         pooled = self.aggregate == "ensemble"
         by_member = (loss._replace(per_row=False), None) if pooled else (loss, metric)
         members = passes.judge_members(*by_member)
         members.leave_out_undefined()
-        self.pvalues_, self.importances_margin_ = members.test()
+        self.pvalues_, self.importances_margin_ = (a[lines] for a in members.test())
         if pooled or metric is not None:
             self.importances_margin_[:] = np.nan
         n_scored, n_judges = members.scored.sum(), members.judged_classes.any(1).sum()
         if not pooled and 2 * n_scored >= n_judges > 0:
-            self._publish(members, pool.counts)
+            self._publish(members, pool.counts, lines)
             return
         tally = passes.judge_ensemble(loss, metric)
         if not tally.scored.any():
@@ -321,15 +319,16 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
                 "pooled predictions. Set aggregate='ensemble' to ask for that.",
                 stacklevel=4,
             )
-        self._publish(tally, (pool.counts > 0) * self.n_repeats)
+        self._publish(tally, (pool.counts > 0) * self.n_repeats, lines)
 
-    def _publish(self, tally: Tally, counts: np.ndarray) -> None:
-        self.importances_mean_, self.importances_std_ = tally.mean_and_spread()
+    def _publish(self, tally: Tally, counts: np.ndarray, lines: np.ndarray) -> None:
+        means, spreads = tally.mean_and_spread()
+        self.importances_mean_, self.importances_std_ = means[lines], spreads[lines]
         self.importances_stderr_ = self.importances_std_ / np.sqrt(tally.scored.sum())
         if self._classifies():
-            self.class_importances_ = tally.class_means()
+            self.class_importances_ = tally.class_means()[lines]
         if self.per_row:
-            self.row_importances_ = tally.row_means(counts)
+            self.row_importances_ = tally.row_means(counts).take(lines, axis=1)
 
     @property
     def impurity_importances_(self) -> np.ndarray:
@@ -337,18 +336,15 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
         self._require_fit()
         ensemble, feature_of = read_ensemble(self.estimator_), self.column_features_
         columns = getattr(self.estimator_, "estimators_features_", None)
-        shares = [
-            np.bincount(
-                feature_of[columns[m]] if columns else feature_of,
-                own,
-                len(self.pvalues_),
-            )
-            for m, member in enumerate(ensemble.estimators())
-            if (own := getattr(member, "feature_importances_", None)) is not None
-        ]
-        if not shares:
+        shares, n_trees = np.zeros(len(self.pvalues_)), 0
+        for m, member in enumerate(ensemble.estimators()):
+            if (own := getattr(member, "feature_importances_", None)) is not None:
+                features = feature_of[columns[m]] if columns else feature_of
+                shares += np.bincount(features, own, len(shares))
+                n_trees += 1
+        if not n_trees:
             raise AttributeError("impurity_importances_ needs members that are trees.")
-        return np.sum(shares, axis=0) / (np.sum(shares) or 1)
+        return shares / (shares.sum() or 1)
 
     def _selected_features(self) -> np.ndarray:
         """Apply the arguments as they are now, so that changing one needs no refit."""
@@ -438,5 +434,6 @@ def _require_readable(table: Table) -> None:
     except (TypeError, ValueError) as error:
         raise ValueError(
             "conditional=True predicts each column from the others, so skoob itself "
-            f"must be able to read X. {error}"
+            f"must be able to read X, as a dense table. {error} Or set "
+            "conditional=False."
         ) from error

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._bags import Bags
 from .._core.members import Members
-from .._core.sklearn_trees import is_plain_tree
 from .._data import Table, TrainingSet
-from .._engine.permuting import Changes, route_with_donors
+from .._data.table import densify
+from .._engine.permuting import NEXT_ROWS, Changes, route_with_donors
 from .._engine.tiles import Routes
 from .._engine.votes import Votes, dense_votes, list_rows
 from .._jit import index, kernel
@@ -29,14 +30,15 @@ class Shuffle(NamedTuple):
     repeat: int
     matches: Matches | None = None
 
-    def select(self, start: int, stop: int) -> "Shuffle":
+    def select(self, features: np.ndarray | slice) -> "Shuffle":
         """Shuffle only these features, and number them from 0."""
-        inside = (start <= self.feature_of) & (self.feature_of < stop)
-        part = self._replace(feature_of=np.where(inside, self.feature_of - start, -1))
+        numbers = np.full(self.feature_of.max() + 2, -1)  # The last is for -1.
+        numbers[:-1][features] = np.arange(len(numbers[:-1][features]))
+        part = self._replace(feature_of=numbers[self.feature_of])
         if self.matches is None:
             return part
         lines, line_of = self.matches
-        return part._replace(matches=Matches(lines, line_of[start:stop]))
+        return part._replace(matches=Matches(lines, line_of[features]))
 
 
 def shuffled_rows(
@@ -109,16 +111,14 @@ def _find_donors(
             donors[feature, position], last = donor, position
 
 
-def row_major_routes(members: Members, table: Table) -> Routes | None:
+def row_major_routes(members: Members, table: Table, shuffle: Shuffle) -> Routes | None:
     """Return the compiled form, over a matrix in which rows are cheap in any order."""
     routes = members.routes(table)
-    if routes is None:
-        return None
-    values = routes.values if isinstance(routes.values, np.ndarray) else table.values
+    if routes is None or (sparse.issparse(routes.values) and not shuffle.matches):
+        return routes
     key = ("row-major", type(members).__name__)
-    return routes._replace(
-        values=table.derive(key, lambda: np.ascontiguousarray(values))
-    )
+    values = table.derive(key, lambda: np.ascontiguousarray(densify(routes.values)))
+    return routes._replace(values=values)
 
 
 def find_changes(
@@ -127,17 +127,13 @@ def find_changes(
     """Yield the changes of all trees at once, by tree, or by member and feature."""
     rows, starts = shuffled_rows(bags, data, shuffle)
     feature_of, matches = shuffle.feature_of, shuffle.matches
-    routes = row_major_routes(members, data.table)
-    if routes and not matches:
+    routes = row_major_routes(members, data.table, shuffle)
+    if routes and not matches and not sparse.issparse(routes.values):
         yield route_with_donors(routes, rows, starts, feature_of)
         return
     for member in np.flatnonzero(np.diff(starts)).tolist():
         own = rows[starts[member] : starts[member + 1]]
-        if matches:
-            donors = matched_donors(own, data, matches)
-        else:
-            ring = np.roll(np.arange(len(own)), -1)
-            donors = np.broadcast_to(ring, (len(feature_of), len(own)))
+        donors = matched_donors(own, data, matches) if matches else NEXT_ROWS
         if routes:
             tree = routes._replace(trees=routes.trees.select(member, member + 1))
             span = np.array([0, len(own)], dtype=starts.dtype)
@@ -162,11 +158,12 @@ def _ask_member(
     compare = comparer(member, rows[judged], outputs[judged])
     yield compare(0, outputs[judged])  # Even a member that reads no column is counted.
     columns = members.columns[member] if members.columns else np.arange(len(feature_of))
-    if is_plain_tree(tree := members.fitted[member]):
-        columns = columns[tree.tree_.feature[tree.tree_.feature >= 0]]
-    features = np.unique(feature_of[columns])
+    if sparse.issparse(X):  # A column of zeros is the same in any order.
+        columns = np.intersect1d(columns, X.nonzero()[1])
+    features, ring = np.unique(feature_of[columns]), np.roll(np.arange(len(rows)), -1)
     for feature in features[features >= 0]:
-        mixed = with_donated(X, np.flatnonzero(feature_of == feature), donors[feature])
+        own = donors[feature] if len(donors) else ring
+        mixed = with_donated(X, np.flatnonzero(feature_of == feature), own)
         yield compare(feature, members.predict(member, mixed, rows)[judged])
 
 
