@@ -73,6 +73,13 @@ def test_a_class_that_is_likely_nowhere_is_not_flagged(seed):
     assert scorer.noise_rate_range_[0] == 0
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sixth_of_the_rows_that_no_column_predicts_is_not_flagged(seed):
+    X, rng = columns(1000, seed)
+    y = rng.permutation(1000) < 180
+    assert DataOOBScorer(random_state=seed).fit(X, y).label_issues_.mean() < 0.02
+
+
 @pytest.mark.parametrize("leaf", [1, 5])
 @pytest.mark.parametrize("signal", [0, 1, 5])
 @pytest.mark.parametrize("seed", range(3))

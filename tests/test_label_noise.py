@@ -105,7 +105,7 @@ def test_the_chance_of_each_label_equals_a_naive_twin(n_classes):
                 usual[rows.rival[other], y[other]] += rows.doubts[other]
             usual /= usual.sum(axis=1, keepdims=True)
             labels = (1 - rate) * true[row] + rate * true[row] @ [even, usual]
-            found = likelihood[:, 6 * 5 + 1, 5, place]
+            found = likelihood[:, 6 * len(_label_noise._TILTS) + 1, 5, place]
             assert_allclose(np.broadcast_to(found, 2), labels[:, y[row]], rtol=1e-5)
 
 

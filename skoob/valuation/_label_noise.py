@@ -26,20 +26,18 @@ from ._issues import (
 
 Codes = NDArray[np.intp]
 
-# Votes that tell the classes apart are too timid, having been learnt from flipped
-# labels, and need a slope near 2. Votes that know little need one near 0.
-_SLOPES = np.array([0.02, 0.25, 0.5, 0.75, 1.1, 1.5, 1.85, 2.25, 2.8, 3.8])
-_USUAL_SLOPES = np.array([200, 130, 35, 3, 1, 41, 180, 270, 130, 10]) / 1000
-_TILTS = np.linspace(-1.4, 1.4, 5)
-_N_CURVES = len(_SLOPES) * len(_TILTS)
-# Priors of the two kinds of flips, the rates above which each becomes unlikely, and
-# the least weight of any rate.
-_KIND_PRIOR = np.array([2 / 3, 1 / 3])
-_HIGH_RATES, _ANY_RATE = np.array([0.13, 0.24]), 1e-3
+_SLOPES = np.array([0.02, 0.3, 0.6, 1, 1.6, 2.5, 3.3, 4.3])
+_TILTS = np.linspace(-1.5, 1.5, 7)
+# Votes learnt from flipped labels are too timid, and need a steep slope. A table is
+# at least this likely to be an exception.
+_USUAL_SLOPES, _LEAST_DOUBT = _SLOPES > 2, 0.05
+# Rates above the first are believed only on strong evidence. Doubt lowers it to the
+# second, or a class that no column predicts would pass for nothing but flips.
+_HIGH_RATES = [0.21, 0.115]
 # Imaginary flips out of each class, spread evenly over the other labels.
 _EVEN_FLIPS = 4.0
-_MAX_CONCENTRATION = 10.0
-_ROWS_PER_BLOCK = 128
+_MAX_CONCENTRATION = 8.0
+_ROWS_PER_BLOCK, _EVERY_CURVE = 128, slice(None)
 
 
 def find_label_issues(
@@ -66,25 +64,24 @@ def find_label_issues(
     # One extra vote per class keeps a row with few members from looking certain.
     rows = _Rows(proba[covered] + 1 / counts[covered, None], y[covered], w)
 
-    evidence = np.zeros((2, n_classes, _N_CURVES, len(RATES)))
+    evidence = np.zeros((2, n_classes, len(_SLOPES) * len(_TILTS), len(RATES)))
     for source, block, _, likelihood in rows.blocks(rows.top):
         say = (EVIDENCE_PER_ROW * w[block]).astype(np.float32)
         evidence[:, source] += np.log(likelihood, out=likelihood) @ say
 
-    predicted = np.bincount(rows.top, w, n_classes)
-    hits = np.bincount(rows.top, w * (rows.top == rows.y), n_classes)
-    posterior = _posterior(evidence, _slope_prior(hits, predicted - hits), _HIGH_RATES)
+    posterior = _posterior(evidence, *_priors(_doubt(rows, w)))
+    curves = np.flatnonzero(posterior.sum(axis=(0, 3))[0] > 1e-7)  # Seldom many.
     # Without the floor, tiny beliefs would be subnormal, which is slow.
-    beliefs = np.maximum(posterior * RATES, 1e-15).astype(np.float32)[..., None, :]
+    beliefs = np.maximum(posterior[:, :, curves] * RATES, 1e-15).astype(np.float32)
     issue = np.empty(len(w))
-    for source, block, flipped, likelihood in rows.blocks(rows.rival):
-        shares = flipped * (beliefs[:, source] @ (1 / likelihood))
+    for source, block, flipped, likelihood in rows.blocks(rows.rival, curves):
+        shares = flipped * (beliefs[:, source, :, None] @ (1 / likelihood))
         issue[block] = shares.sum(axis=(0, 1, 2))
     issue *= _rare_class_discount(issue, rows.y, w, n_classes)[rows.y]
 
     # The range is what the data allows, so it presumes no usual slope or rate.
-    allowed = _posterior(evidence, np.ones(len(_SLOPES)), np.full(2, np.inf))
-    rates = rate_range(allowed.sum(axis=(0, 2)) / RATE_SPANS) @ predicted / w.sum()
+    allowed = _posterior(evidence, np.ones(len(_SLOPES)), RATE_SPANS)
+    rates = rate_range(allowed.sum(axis=(0, 2)) / RATE_SPANS) @ rows.predicted / w.sum()
     return report(y, covered, w, issue, rows.rival, rates)
 
 
@@ -93,11 +90,12 @@ class _Rows:
 
     def __init__(self, votes: Floats, y: Codes, w: Floats) -> None:
         n_classes, own = votes.shape[1], (np.arange(len(y)), y)
-        sizes = np.bincount(y, w, n_classes) + 0.5
+        self.sizes = sizes = np.bincount(y, w, n_classes) + 0.5
         for _ in range(5):  # Undoes balanced bags: votes come to add up to the sizes.
             votes *= sizes / np.einsum("i,ic->c", w / votes.sum(axis=1), votes)
         votes /= votes.max(axis=1, keepdims=True)
         self.y, self.top, self.log_votes = y, votes.argmax(axis=1), np.log(votes)
+        self.predicted = np.bincount(self.top, w, n_classes)
         self.doubts = w * (1 - votes[own])
         votes[own] = 0
         self.rival = votes.argmax(axis=1)
@@ -109,7 +107,7 @@ class _Rows:
         self.tilts = sizes ** powers[..., None]
 
     def blocks(
-        self, classes: Codes
+        self, classes: Codes, curves: Codes | slice = _EVERY_CURVE
     ) -> Iterator[tuple[int, Codes, np.ndarray, np.ndarray]]:
         """Yield a class, some of its rows, and their labels' chances.
 
@@ -120,7 +118,7 @@ class _Rows:
         for code in np.unique(classes):
             rows = np.flatnonzero(classes == code)
             for block in np.array_split(rows, 1 + len(rows) // _ROWS_PER_BLOCK):
-                reach = self._reach(block).astype(np.float32)
+                reach = self._reach(block)[:, curves].astype(np.float32)
                 likelihood = rates * (reach[1:] - reach[0])
                 likelihood += reach[0]
                 yield code, block, reach[1:], likelihood
@@ -139,29 +137,37 @@ class _Rows:
         routes = np.array([own, even, usual] if len(codes) > 2 else [own, even])
         reach = self.tilts @ (routes[:, None] * votes)
         reach /= self.tilts @ votes
-        return np.maximum(reach, 1e-15).reshape(-1, _N_CURVES, 1, len(block))
+        return np.maximum(reach, 1e-15).reshape(len(routes), -1, 1, len(block))
 
 
-def _slope_prior(hits: np.ndarray, misses: np.ndarray) -> Floats:
-    """Trust the usual slopes less if some class is seldom right where it is predicted.
+def _doubt(rows: _Rows, w: Floats) -> float:
+    """Return the chance that a class is seldom right where it is predicted.
 
-    Such a class may be likely nowhere, and then its rows look flipped everywhere.
+    Such a class may be likely nowhere, and then its rows look flipped everywhere. It
+    counts by its share of the rows outside the largest class.
     """
-    doubt = betainc(hits + 1, misses + 1, 0.5).max() / 3
-    return (1 - doubt) * _USUAL_SLOPES + doubt / len(_SLOPES)
+    hits = np.bincount(rows.top, w * (rows.top == rows.y), len(rows.sizes))
+    seldom_right = betainc(hits + 1, rows.predicted - hits + 1, 0.5)
+    doubt = seldom_right @ rows.sizes / (rows.sizes.sum() - rows.sizes.max())
+    return min(doubt + _LEAST_DOUBT, 1)
 
 
-def _posterior(evidence: Floats, slope_prior: Floats, high_rates: Floats) -> Floats:
+def _priors(doubt: float) -> tuple[Floats, Floats]:
+    """Return the weights of the slopes and of the rates."""
+    slopes = (1 - doubt) * _USUAL_SLOPES / _USUAL_SLOPES.sum() + doubt / len(_SLOPES)
+    high_rate = np.interp(doubt, [0, 0.5], _HIGH_RATES)
+    return slopes, RATE_SPANS / (1 + (RATES / high_rate) ** 32)
+
+
+def _posterior(evidence: Floats, slope_prior: Floats, rate_prior: Floats) -> Floats:
     """Weigh the kinds of flips, the curves and the rates, for each class in turn."""
-    rates = RATE_SPANS * (np.exp(-((RATES / high_rates[:, None]) ** 4)) + _ANY_RATE)
-    log_rates = np.log(rates / rates.sum(axis=1, keepdims=True))
-    common = evidence[0].sum(axis=0) + log_rates[0]
-    by_class = evidence[1] + log_rates[1]
+    log_rates = np.log(rate_prior / rate_prior.sum())
+    common = evidence[0].sum(axis=0) + log_rates
+    by_class = evidence[1] + log_rates
     any_rate = logsumexp(by_class, axis=2, keepdims=True)
     by_class += any_rate.sum(axis=0) - any_rate
-    prior = np.outer(_KIND_PRIOR, np.repeat(slope_prior, len(_TILTS)))
-    joint = np.broadcast_arrays(common, by_class) + np.log(prior)[:, None, :, None]
-    return softmax(joint, axis=(0, 2, 3))
+    log_curves = np.log(np.repeat(slope_prior, len(_TILTS)))[:, None]
+    return softmax(np.broadcast_arrays(common, by_class) + log_curves, axis=(0, 2, 3))
 
 
 def _rare_class_discount(issue: Floats, y: Codes, w: Floats, n_classes: int) -> Floats:

@@ -2,9 +2,9 @@
 
 A fully grown tree gives each wrong label a leaf of its own, and repeats it. The
 out-of-bag rows that arrive there had no say in the splits, so they are fairer
-witnesses. If those outside the row's own group weigh `mates[c]` in class c, and the
-leaf predicts `share[c]`, the vote is `mates[c] + share[c] * (1 + mates[c])`, divided
-by the square root of its sum: crowded leaves count for more, but not in proportion.
+witnesses. A vote counts those outside the row's own group, by class, and the leaf's own
+prediction as a part of one more. It is divided by a square root of their number:
+crowded leaves count for more, but not in proportion.
 """
 
 import math
@@ -14,6 +14,9 @@ import numpy as np
 from .._data import TrainingSet
 from .._engine.votes import Votes
 from .._jit import index, inlined, kernel, read_only
+
+# The weight of a leaf's prediction, and what is added to its mates under the root.
+_LEAF_WEIGHT, _LEAST_CROWD = 0.4, 3.0
 
 
 def add_leaf_mate_votes(votes: Votes, data: TrainingSet, sums: np.ndarray) -> None:
@@ -82,18 +85,11 @@ def _cast(
     row, leaf = votes.rows[index(position)], votes.leaves[index(position)]
     tally, total = mates[leaf.node], sums[row]
     own_weight *= leaf.node != 0
-    size = 1 + tally[index(votes.n_outputs)] - own_weight
+    scale = 1 / math.sqrt(_LEAST_CROWD + tally[index(votes.n_outputs)] - own_weight)
     entry, stop = index(leaf.first), index(leaf.first) + index(leaf.n_entries)
     while entry < stop:
-        output = votes.entry_outputs[entry]
-        others = tally[output] - own_weight * (output == label)
-        size += votes.entry_values[entry] * others
-        entry += index(1)
-    scale, entry = 1 / math.sqrt(size), index(leaf.first)
-    while entry < stop:
-        output = votes.entry_outputs[entry]
-        others = tally[output] - own_weight * (output == label)
-        total[output] += scale * votes.entry_values[entry] * (1 + others)
+        share = votes.entry_values[entry]
+        total[votes.entry_outputs[entry]] += scale * _LEAF_WEIGHT * share
         entry += index(1)
     output = index(0)
     while output < index(votes.n_outputs):
