@@ -131,7 +131,7 @@ def test_constraints_on_three_classes_are_refused():
 @pytest.mark.twin
 @settings(max_examples=100)
 @given(problems(), st.sampled_from([1, 3]))
-def test_a_random_tree_keeps_its_limits_and_places_missing_values_well(problem, least):
+def test_a_random_tree_keeps_its_limits(problem, least):
     X, y, weights, criterion = problem
     kind = TreeRegressor if criterion in REGRESSION_CRITERIA else TreeClassifier
     tree = kind(
@@ -147,12 +147,20 @@ def test_a_random_tree_keeps_its_limits_and_places_missing_values_well(problem, 
     for _, node, rows in nodes_with_rows(tree, X):
         if node["child"] >= 0:
             right = goes_right(node, X[rows])
-            otherwise = right ^ np.isnan(X[rows, node["test"] // 2])
             assert np.isfinite(after(rows, right))
-            assert after(rows, right) <= after(rows, otherwise) + 1e-6
         elif least == 1 and criterion != "poisson":
             distinct = np.unique(np.nan_to_num(X[rows], nan=-1), axis=0)
             assert len(distinct) == 1 or np.ptp(y[rows]) == 0
+
+
+def test_a_column_with_gaps_gets_one_random_cut_like_any_other():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    X[rng.random(300) < 0.6, 1] = np.nan
+    stump = TreeRegressor(splitter="random", max_depth=1)
+    stumps = (stump.set_params(random_state=seed) for seed in range(600))
+    wins = [each.fit(X, rng.normal(size=300)).feature_importances_ for each in stumps]
+    assert np.mean(wins, axis=0)[1] == pytest.approx(0.5, abs=0.07)
 
 
 @pytest.mark.twin

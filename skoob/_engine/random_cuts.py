@@ -1,7 +1,7 @@
 """The cuts of extremely randomised trees (Geurts, Ernst and Wehenkel, 2006).
 
-A threshold is drawn evenly from the range of a node's values. The rows then have three
-codes, missing, below and above, among which the usual search chooses.
+A threshold is drawn evenly from the range of a node's values, and so is a side for the
+missing ones. The rows then have two codes, and the usual search judges their one cut.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from .._random import draw_below
 from .binning import MISSING
 from .levels import MOST_RANKS
 
-BELOW, ABOVE = 1, 2
+NONE_MISSING, BELOW, ABOVE = -1, 1, 2
 # From here on, it pays to find the threshold's code and compare many rows at once.
 _MANY_ROWS = 48
 
@@ -29,8 +29,11 @@ def draw_threshold(
     bounds: np.ndarray,
     state: np.ndarray,
     gathered: np.ndarray,
-) -> tuple[bool, bool]:
-    """Set `search.drawn`. Tell whether the codes differ, and whether any is missing."""
+) -> tuple[bool, int]:
+    """Set `search.drawn`. Tell whether the codes differ, and any missing one's side.
+
+    Missing values keep their own code if all others are alike.
+    """
     # As floats: the least and greatest of integers compile to unpredictable branches.
     lowest, highest = np.inf, 0.0
     for position in range(len(rows)):
@@ -38,30 +41,34 @@ def draw_threshold(
         lowest = lowest if lowest < float(code) else float(code)
         highest = highest if highest > float(code) else float(code)
     if lowest == highest:
-        return False, False
-    first = np.int64(lowest)
+        return False, NONE_MISSING
+    first, missing_side = np.int64(lowest), NONE_MISSING
     if first == MISSING:
         first = np.int64(highest)
         for code in gathered:
             first = min(first, np.int64(code) + 2**16 * (code == MISSING))
+        missing_side = BELOW + draw_below(state, 2) if first < highest else MISSING
     low, high = bounds[index(first), 0], bounds[index(np.int64(highest)), 0]
     share = draw_below(state, 2**31) / 2**31
     drawn = low * (1 - share) + high * share
     search.drawn = drawn if low <= drawn < high else low
-    return True, lowest == MISSING
+    return True, missing_side
 
 
 @inlined
-def code_sides(codes: np.ndarray, bounds: np.ndarray, threshold: float) -> None:
+def code_sides(
+    codes: np.ndarray, bounds: np.ndarray, threshold: float, missing_side: int
+) -> None:
     if len(codes) < _MANY_ROWS:
         for position in range(len(codes)):
             code = codes[position]
-            codes[position] = np.int64(code != MISSING) + (bounds[code, 0] > threshold)
+            side = BELOW + (bounds[code, 0] > threshold)
+            codes[position] = missing_side if code == MISSING else side
     else:
         last = np.uint16(_last_code_below(bounds, threshold))
         for position in range(len(codes)):
             code = codes[position]
-            codes[position] = np.int64(code != MISSING) + (code > last)
+            codes[position] = missing_side if code == MISSING else BELOW + (code > last)
 
 
 @inlined

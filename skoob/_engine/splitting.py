@@ -104,18 +104,21 @@ def search_at_random(
 ) -> bool:
     """As `search_column`, for one threshold drawn within `bounds`."""
     gathered = histogram.codes[: len(rows)]
-    varies, has_missing = draw_threshold(search, codes, rows, bounds, state, gathered)
+    varies, missing_side = draw_threshold(search, codes, rows, bounds, state, gathered)
     if not varies:
         return False
-    code_sides(gathered, bounds, search.drawn)
+    code_sides(gathered, bounds, search.drawn, missing_side)
     two_sums = search.criterion in (GINI, SQUARED_ERROR) and search.width == 2
-    if signs is None and two_sums and not has_missing:
-        _try_two_sides(search, column, histogram)
-        return True
     weights, before = histogram.weights[: len(rows)], search.gain
-    n_bins = fill(search, weights, histogram.targets, ABOVE + 1, histogram)
-    _scan(search, column, histogram.occupied[:n_bins], histogram, medians, signs)
-    search.threshold = search.drawn if search.gain > before else search.threshold
+    if signs is None and two_sums and missing_side != MISSING:
+        _try_two_sides(search, column, histogram)
+    else:
+        n_bins = fill(search, weights, histogram.targets, ABOVE + 1, histogram)
+        _scan(search, column, histogram.occupied[:n_bins], histogram, medians, signs)
+    if search.gain > before:
+        search.threshold = search.drawn
+        if missing_side >= BELOW:
+            search.missing_right = missing_side == ABOVE
     return True
 
 
@@ -134,8 +137,7 @@ def _try_two_sides(search: Any, column: int, histogram: Histogram) -> None:
     )
     if wins:
         search.gain, search.column = gain + search.tie, column
-        search.threshold, search.low_code = search.drawn, BELOW
-        search.missing_right = UNDECIDED
+        search.low_code, search.missing_right = BELOW, UNDECIDED
 
 
 @inlined
