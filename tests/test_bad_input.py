@@ -71,7 +71,7 @@ def with_cell(values, cell, dtype=object):
         ({"X": with_cell(X, np.inf, float)}, "infinity"),
         ({"y": None}, "requires y"),
         ({"y": Y[1:]}, "40 rows and y has 39"),
-        ({"y": np.c_[Y, Y]}, "one model per column"),
+        ({"y": np.c_[Y, Y]}, "MultiOutputRegressor"),
         ({"y": sparse.csr_array(Y[:, None])}, "y is sparse"),
         ({"y": with_cell(Y, np.nan, float)}, "missing value.*position 39"),
         ({"y": with_cell(Y, None)}, "missing value.*position 39"),

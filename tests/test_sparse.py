@@ -266,3 +266,9 @@ def test_what_keeps_a_figure_for_each_row_and_column_refuses_such_a_table(
 ):
     with pytest.raises(ValueError, match=message):
         IMPORTANCE(**{option: True}).fit(*words(50_000, 200_000))
+
+
+def test_shap_values_too_many_to_hold_are_refused():
+    X, y = words(50_000, 200_000)
+    with pytest.raises(ValueError, match="fewer rows"):
+        clone(REGRESSOR).fit(X, y).shap_values(X)

@@ -112,7 +112,8 @@ def _one_column(values: Any, name: str, n_rows: int) -> Any:
         if array.ndim != 1:
             raise ValueError(
                 f"{name} should be a 1d array, got shape {array.shape}. Pass one "
-                "column; for a multi-output target, fit one model per column."
+                "column; for several targets, wrap the model in scikit-learn's "
+                "MultiOutputRegressor or MultiOutputClassifier."
             )
         if array.dtype.kind == "c":
             raise ValueError(f"Complex data not supported. Pass real {name}.")

@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
-from .._data.table import densify
+from .._data.table import MAX_SPARSE_CELLS, densify
 from .._jit import index, inlined, kernel, read_only, record
 from .._parallel import count_workers, run_in_order, spans
 from .nodes import (
@@ -79,7 +80,13 @@ def expected_outputs(parts: list[Trees]) -> np.ndarray:
 def shap_values(parts: list[Routes], n_jobs: int | None) -> np.ndarray:
     """Return the values of the trees' mean prediction, by row, column and output."""
     n_outputs = parts[0].trees.n_outputs
-    values = np.zeros((*parts[0].values.shape, n_outputs))
+    shape = (*parts[0].values.shape, n_outputs)
+    if sparse.issparse(parts[0].values) and math.prod(shape) > MAX_SPARSE_CELLS:
+        raise ValueError(
+            f"SHAP values are dense, and those of shape {shape} would number over "
+            f"{MAX_SPARSE_CELLS:,}. Explain fewer rows of this sparse X at a time."
+        )
+    values = np.zeros(shape)
     for routes in parts:
         survey = _survey(routes.trees)
         cells = n_outputs * (survey.depths.max() + 1) * survey.n_points.max()

@@ -48,8 +48,8 @@ def tree_routes(members: Members, table: Table) -> Routes:
     if routes := members.routes(table):
         return routes
     raise ValueError(
-        "Proximities need members that are single trees, skoob's or scikit-learn's, on "
-        "a table small enough to be made dense. Pass a forest as estimator."
+        "Proximities need members that are single trees, skoob's or scikit-learn's. "
+        "Pass a forest as estimator."
     )
 
 

@@ -89,7 +89,7 @@ class CountingLearner:
         each = self.grower.retrace(data, bags._replace(counts=grown), trees)
         for member, own in enumerate(each):
             tree, table = trees.select(member, member + 1), data.table
-            routes = Routes(tree, table.values, table.has_missing)
+            routes = Routes(tree, table.matrix, table.has_missing)
             counted = route_each(routes, *list_rows(rest[member : member + 1]))
             rows = np.append(own.rows, counted.rows)
             order, leaves = rows.argsort(), np.append(own.leaves, counted.leaves)
