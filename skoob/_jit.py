@@ -10,8 +10,10 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import caching, cgutils, event
+from numba.core import caching, cgutils, codegen, compiler, event
 from numba.extending import intrinsic, overload, register_jitable
+
+from ._lanes import define_lanes
 
 # Kernels fill arrays that Python allocated. Without Numba's allocator (`_nrt`) they
 # need no atomic reference counts, and compile faster.
@@ -33,7 +35,23 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, into its callers."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    options = {"forceinline": True, "pipeline_class": _InlinedCompiler, **_OPTIONS}
+    return register_jitable(**options)(function)
+
+
+class _InlinedLibrary(codegen.JITCodeLibrary):
+    """Leaves optimising and machine code to the kernel, which would do both again."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "available_externally"
+
+
+class _InlinedCompiler(compiler.Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _InlinedLibrary(self.state.targetctx.codegen(), "inlined")
 
 
 def record(**fields: str) -> np.dtype:
@@ -80,7 +98,7 @@ class _KernelCache(caching.FunctionCache):
     """Numba's own cache watches only a kernel's file, and raises if it is damaged."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        inputs = (self._py_func, signature, kernel, inlined, _instruction)
+        inputs = (self._py_func, signature, kernel, inlined, _instruction, define_lanes)
         description = repr(list(_describe(inputs, seen=set())))
         digest = hashlib.sha256(description.encode()).hexdigest()
         return super()._index_key(signature, codegen), digest
@@ -151,4 +169,5 @@ class _CompileNotice(event.Listener):
         pass
 
 
+define_lanes()
 event.register("numba:compile", _CompileNotice())

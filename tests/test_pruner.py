@@ -40,7 +40,8 @@ def test_pruning_flipped_labels_helps_a_model(model):
     train, test = (X[:800], flipped(truth[:800], 0.2)), (X[800:], truth[800:])
     before = model.fit(*train).score(*test)
     pipeline = Pipeline([("prune", pruner()), ("model", model)])
-    assert pipeline.fit(*train).score(*test) > before + 0.05
+    seeded = (pipeline.set_params(prune__random_state=seed) for seed in range(20))
+    assert np.mean([each.fit(*train).score(*test) for each in seeded]) > before + 0.05
 
 
 def test_a_search_tunes_how_much_to_remove():

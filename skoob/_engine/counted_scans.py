@@ -71,7 +71,8 @@ def scan_chained_rows(
             link = np.int64(histogram.next_rows[row])
         n_right = n_draws - n_left
         if by_gini:
-            impurity = n_draws - left_terms / n_left - right_terms / n_right
+            squares = left_terms * n_right + right_terms * n_left
+            impurity = n_draws - squares / (n_left * n_right)
         else:
             impurity = terms[index(n_left)] + terms[index(n_right)]
             impurity -= left_terms + right_terms

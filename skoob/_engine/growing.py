@@ -7,10 +7,10 @@ import numpy as np
 from .._bags import Bags
 from .._data import TrainingSet
 from .._jit import index, inlined, kernel
-from .._random import draw_below
 from .binning import Binned
+from .column_search import bounds_of, codes_of, find_split
 from .criteria import ABSOLUTE_ERROR, SQUARED_ERROR
-from .histogram import Histogram, gather_column, new_histogram
+from .histogram import Histogram, new_histogram
 from .leaves import end_in_clipped_leaf, end_in_leaf, write_entry
 from .levels import MOST_RANKS, Levels
 from .loading import load_bag
@@ -25,15 +25,17 @@ from .nodes import (
     write_split,
 )
 from .random_cuts import RANK_BOUNDS, place_threshold
+from .small_nodes import (
+    Block,
+    new_block,
+)
 from .sparse import (
     SparseCodes,
     SparseReader,
-    gather_sparse_column,
     new_sparse_reader,
-    number_rows,
     spread_column,
 )
-from .splitting import SEARCH, UNDECIDED, count_terms, search_at_random, search_column
+from .splitting import SEARCH, UNDECIDED, count_terms
 from .weighing import count_shift, load_classes, load_targets
 from .workspace import (
     PROGRESS,
@@ -47,7 +49,6 @@ from .workspace import (
 
 # The kernel returns after about this many cells, so that Python can see a Ctrl-C.
 _CELLS_PER_CALL = 2**25
-_TIE = 1e-11  # as a share of the node's impurity
 
 
 def grow_trees(
@@ -93,7 +94,9 @@ def grow_trees(
     # What is None is known when compiling, so no other kind of fit pays for it.
     options = medians, splitter.signs, RANK_BOUNDS if splitter.at_random else None
     reader = sparse and new_sparse_reader(sparse, data.n_rows)
-    workspace = scratch, histogram, reader, *options, progress, search
+    plain = all(each is None for each in (reader, *options))
+    block = new_block(np.append(binned.sizes, code_counts[is_level])) if plain else None
+    workspace = scratch, histogram, block, reader, *options, progress, search
     while progress["tree"] < n_trees:
         _grow(problem, limits, *workspace, trees, _CELLS_PER_CALL)
     n_nodes, n_entries = trees.node_starts[-1], trees.entry_starts[-1]
@@ -118,6 +121,7 @@ def _grow(
     limits: Limits,
     scratch: Scratch,
     histogram: Histogram,
+    block: Block | None,
     reader: SparseReader | None,
     medians: Medians | None,
     signs: np.ndarray | None,
@@ -152,11 +156,12 @@ def _grow(
             )
         may_split = task.depth < limits.max_depth and len(rows) >= limits.min_split_rows
         if may_split and search.width > 1:
-            _find_split(
+            find_split(
                 problem,
                 limits,
                 scratch,
                 histogram,
+                block,
                 reader,
                 medians,
                 signs,
@@ -168,7 +173,7 @@ def _grow(
         gain = search.gain * progress.impurity_unit
         if search.column >= 0 and gain >= progress.min_gain:
             if rank_bounds is not None:
-                (bounds,) = _bounds_of(problem, rank_bounds, search.column)
+                (bounds,) = bounds_of(problem, rank_bounds, search.column)
                 place_threshold(search, bounds)
             _split(problem, scratch, reader, rows, task, progress, search, trees)
             if signs is not None:
@@ -210,95 +215,6 @@ def _start_tree(
 
 
 @inlined
-def _codes_of(
-    problem: Problem, scratch: Scratch, column: int
-) -> tuple[np.ndarray, int]:
-    """Return a column's codes by row, bins or this tree's ranks, and their number."""
-    slot = problem.slots[index(column)]
-    binned, own = problem.binned, scratch.levels
-    codes = binned.codes[index(slot)] if slot >= 0 else own.ranked[index(~slot)]
-    return codes, binned.sizes[slot] if slot >= 0 else own.n_ranks[~slot] + 1
-
-
-@inlined
-def _bounds_of(
-    problem: Problem, rank_bounds: np.ndarray, column: int
-) -> tuple[np.ndarray]:
-    """Return the values that each of a column's codes spans; Numba needs the tuple."""
-    slot, binned = problem.slots[index(column)], problem.binned
-    if slot < 0:
-        return (rank_bounds,)
-    return (binned.bounds[binned.starts[index(slot)] : binned.starts[index(slot + 1)]],)
-
-
-@inlined
-def _find_split(
-    problem: Problem,
-    limits: Limits,
-    scratch: Scratch,
-    histogram: Histogram,
-    reader: SparseReader | None,
-    medians: Medians | None,
-    signs: np.ndarray | None,
-    rank_bounds: np.ndarray | None,
-    state: np.ndarray,
-    task: Any,
-    search: Any,
-) -> None:
-    """Try `max_features` random columns, and more until one is not constant."""
-    columns, rows = scratch.columns, scratch.rows[task.start : task.stop]
-    n_skippable = untried = task.n_constant
-    n_tried = 0
-    if reader is not None:
-        number_rows(reader, rows)
-    search.gain, search.tie = -1.0 - search.impurity, _TIE * search.impurity
-    while untried < len(columns) and (
-        n_tried < limits.max_features or untried == task.n_constant
-    ):
-        n_tried += 1
-        drawn = draw_below(state, n_skippable + len(columns) - untried) - n_skippable
-        if drawn < 0:  # Constant in an ancestor: it counts as tried, at no cost.
-            n_skippable -= 1
-            continue
-        column = columns[index(untried + drawn)]
-        columns[index(untried + drawn)], columns[untried] = columns[untried], column
-        codes, n_codes = _codes_of(problem, scratch, column)
-        if rank_bounds is None:
-            if reader is not None:
-                n_kept = gather_sparse_column(reader, column, rows, histogram, medians)
-            else:
-                n_kept = gather_column(codes, rows, histogram, medians)
-            varies = n_kept > 0
-            if n_kept:
-                search_column(
-                    search, column, n_codes, n_kept, histogram, medians, signs
-                )
-        else:
-            (bounds,), varies = _bounds_of(problem, rank_bounds, column), True
-            if reader is not None:
-                codes, varies = reader.codes_by_row, spread_column(reader, column, rows)
-            if varies:
-                varies = search_at_random(
-                    search,
-                    column,
-                    codes,
-                    bounds,
-                    rows,
-                    state,
-                    histogram,
-                    medians,
-                    signs,
-                )
-        if not varies:
-            columns[untried] = columns[task.n_constant]
-            columns[task.n_constant] = column
-            task.n_constant += 1
-        untried += 1
-        if search.gain >= search.impurity:  # Both sides are pure.
-            break
-
-
-@inlined
 def _split(
     problem: Problem,
     scratch: Scratch,
@@ -314,7 +230,7 @@ def _split(
     if problem.slots[column] >= 0:
         bounds = problem.binned.bounds[problem.binned.starts[problem.slots[column]] :]
         below, above = bounds[search.low_code, 1], bounds[search.high_code, 0]
-    codes = _codes_of(problem, scratch, column)[0]
+    codes = codes_of(problem, scratch, column)[0]
     if reader is not None:
         spread_column(reader, column, rows)
         codes = reader.codes_by_row

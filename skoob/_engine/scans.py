@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 
 from .._jit import index, inlined
-from .criteria import GINI, SQUARED_ERROR, class_impurity, class_term, half_deviance
+from .criteria import (
+    ENTROPY,
+    GINI,
+    SQUARED_ERROR,
+    class_impurity,
+    class_term,
+    half_deviance,
+)
 from .histogram import Histogram
 from .monotonic import admit_cut
 
@@ -88,15 +95,46 @@ def scan_poisson(
 
 
 @inlined
-def scan_classes(
+def scan_gini(
+    search: Any,
+    bins: np.ndarray,
+    cuts: tuple[int, int],
+    histogram: Histogram,
+    width: int,
+) -> tuple[float, int]:
+    """Scan for over two classes. A constant `width` unrolls the inner loop."""
+    left, sums, totals = histogram.left, histogram.sums, histogram.totals
+    for slot in range(width):
+        left[slot] = 0
+    # A cut gains what the sides' squares, over their weights, add to the node's.
+    own = search.weight - search.impurity
+    bar, best, best_cut, left_weight = own + search.gain, -np.inf, 0, 0
+    for cut in range(cuts[1]):
+        left_squares = right_squares = 0.0
+        for slot in range(width):
+            added = sums[index(bins[cut] * width + slot)]
+            passed = left[slot] = left[slot] + added
+            left_weight += added
+            left_squares += float(passed) ** 2
+            right_squares += float(totals[slot] - passed) ** 2
+        right_weight = float(search.weight - left_weight)
+        squares = left_squares * right_weight + right_squares * left_weight
+        if squares > bar * left_weight * right_weight and cut >= cuts[0]:
+            best, best_cut = squares / (left_weight * right_weight) - own, cut
+            bar = own + best + search.tie
+    return best, best_cut
+
+
+@inlined
+def scan_weighted_entropy(
     search: Any,
     bins: np.ndarray,
     cuts: tuple[int, int],
     histogram: Histogram,
     signs: np.ndarray | None,
 ) -> tuple[float, int]:
-    """Scan for any number of classes, by Gini or entropy."""
-    left, width, criterion = histogram.left, search.width, search.criterion
+    """Scan with a logarithm for each class, where `scan_entropy` cannot look it up."""
+    left, width = histogram.left, search.width
     for slot in range(width):
         left[slot] = 0
     best, best_cut, left_weight = -np.inf, 0, 0
@@ -106,11 +144,11 @@ def scan_classes(
         for slot in range(width):
             left[slot] += sums[slot]
             left_weight += sums[slot]
-            left_terms += class_term(criterion, left[slot])
-            right_terms += class_term(criterion, histogram.totals[slot] - left[slot])
+            left_terms += class_term(ENTROPY, left[slot])
+            right_terms += class_term(ENTROPY, histogram.totals[slot] - left[slot])
         if cut >= cuts[0]:
-            gain = search.impurity - class_impurity(criterion, left_weight, left_terms)
-            gain -= class_impurity(criterion, search.weight - left_weight, right_terms)
+            gain = search.impurity - class_impurity(ENTROPY, left_weight, left_terms)
+            gain -= class_impurity(ENTROPY, search.weight - left_weight, right_terms)
             if signs is not None and gain > best + search.tie:
                 right = (histogram.totals[1] - left[1]) / (search.weight - left_weight)
                 if not admit_cut(search, bins[cut], left[1] / left_weight, right):

@@ -15,7 +15,13 @@ from .criteria import ENTROPY, GINI, POISSON, SQUARED_ERROR
 from .histogram import Histogram, clear, fill, top_up_first
 from .medians import Medians, scan_medians
 from .random_cuts import ABOVE, BELOW, code_sides, draw_threshold, sum_above
-from .scans import allowed_cuts, scan_classes, scan_poisson, scan_two_sums
+from .scans import (
+    allowed_cuts,
+    scan_gini,
+    scan_poisson,
+    scan_two_sums,
+    scan_weighted_entropy,
+)
 
 # The node being split, and the best cut so far: rows up to `low_code` go left and
 # rows from `high_code` go right. Impurity and gain are summed over the weight.
@@ -170,10 +176,14 @@ def _scan(
             gain, cut = scan_chained_rows(
                 search, passed, cuts, histogram, search.criterion == GINI
             )
-        elif search.criterion == ENTROPY and search.count_shift >= 0 and signs is None:
+        elif search.criterion == GINI and search.width == 3:
+            gain, cut = scan_gini(search, passed, cuts, histogram, np.int64(3))
+        elif search.criterion == GINI:
+            gain, cut = scan_gini(search, passed, cuts, histogram, search.width)
+        elif search.count_shift >= 0 and signs is None:
             gain, cut = scan_entropy(search, passed, cuts, histogram)
         else:
-            gain, cut = scan_classes(search, passed, cuts, histogram, signs)
+            gain, cut = scan_weighted_entropy(search, passed, cuts, histogram, signs)
         if gain > search.gain:
             search.gain, search.column = gain + search.tie, column
             search.low_code, search.high_code = passed[cut], passed[cut + 1]

@@ -87,8 +87,8 @@ def _balance_classes(
 
 
 @inlined
-def _gather_classes(scratch: Scratch, rows: np.ndarray, histogram: Histogram) -> None:
-    """Fetch the rows' classes and weights, and add them to `class_sums`."""
+def _gather_classes(scratch: Scratch, rows: np.ndarray, histogram: Histogram) -> int:
+    """Fetch the rows' classes and weights, add them to `class_sums`, and sum them."""
     labels, weights, class_sums = (
         histogram.targets,
         histogram.weights,
@@ -105,6 +105,7 @@ def _gather_classes(scratch: Scratch, rows: np.ndarray, histogram: Histogram) ->
     else:
         for position in range(len(rows)):
             class_sums[index(labels[position])] += weights[position]
+    return total
 
 
 @inlined
@@ -117,16 +118,17 @@ def load_classes(
 ) -> None:
     """Gather the node's rows, numbering only the classes that it holds."""
     class_sums = scratch.class_sums
-    _gather_classes(scratch, rows, histogram)
-    width = 0
-    for label in range(problem.n_outputs):
+    total = _gather_classes(scratch, rows, histogram)
+    width, first, stop = 0, 0, problem.n_outputs
+    if class_sums[index(histogram.targets[0])] == total:  # Half the nodes are pure.
+        first, stop = histogram.targets[0], histogram.targets[0] + 1
+    for label in range(index(first), index(stop)):
         scratch.present[index(width)] = label
         width += class_sums[label] > 0
-    total, terms = 0, 0.0
+    terms = 0.0
     for slot in range(width):
         label = index(scratch.present[slot])
         histogram.totals[slot] = class_sums[label]
-        total += class_sums[label]
         terms += class_term(search.criterion, class_sums[label])
         class_sums[label] = slot  # Until the rows are renumbered.
     if 1 < width < problem.n_outputs:
