@@ -248,8 +248,8 @@ def _as_array(X: Any) -> np.ndarray:
     array = cells_of(unmask(X))
     if are_records(X):
         raise ValueError(
-            "X is a list of dicts, which only a model that was fitted on a dataframe "
-            "can read. Pass pandas.DataFrame(X)."
+            "X is a list of dicts, which is read only to predict, after a fit on a "
+            "dataframe. Pass pandas.DataFrame(X)."
         )
     if array.ndim != 2:
         raise ValueError(

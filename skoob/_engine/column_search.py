@@ -16,7 +16,7 @@ from .small_nodes import (
     search_lanes,
     suits_lanes,
 )
-from .sparse import SparseReader, gather_sparse_column, number_rows, spread_column
+from .sparse import SparseReader, gather_sparse_column, number_rows
 from .splitting import search_at_random, search_column
 from .workspace import Limits, Problem, Scratch
 
@@ -110,22 +110,20 @@ def _try_column(
 ) -> bool:
     """Search a column by histogram, or at random. Tell whether it varies."""
     codes, n_codes = codes_of(problem, scratch, column)
-    if rank_bounds is None:
-        if reader is not None:
-            n_kept = gather_sparse_column(reader, column, rows, histogram, medians)
-        else:
-            n_kept = gather_column(codes, rows, histogram, medians)
-        if n_kept:
-            search_column(search, column, n_codes, n_kept, histogram, medians, signs)
-        return n_kept > 0
-    (bounds,) = bounds_of(problem, rank_bounds, column)
     if reader is not None:
-        if not spread_column(reader, column, rows):
-            return False
-        codes = reader.codes_by_row
-    return search_at_random(
-        search, column, codes, bounds, rows, state, histogram, medians, signs
-    )
+        n_kept = gather_sparse_column(reader, column, rows, histogram, medians)
+    else:
+        n_kept = gather_column(codes, rows, histogram, medians)
+    if n_kept == 0:
+        return False
+    if rank_bounds is None:
+        search_column(search, column, n_codes, n_kept, histogram, medians, signs)
+    else:
+        (bounds,) = bounds_of(problem, rank_bounds, column)
+        search_at_random(
+            search, column, bounds, n_kept, state, histogram, medians, signs
+        )
+    return True
 
 
 @inlined

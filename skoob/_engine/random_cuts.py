@@ -23,36 +23,28 @@ RANK_BOUNDS = read_only(np.arange(MOST_RANKS + 2.0).repeat(2).reshape(-1, 2))
 
 @inlined
 def draw_threshold(
-    search: Any,
-    codes: np.ndarray,
-    rows: np.ndarray,
-    bounds: np.ndarray,
-    state: np.ndarray,
-    gathered: np.ndarray,
-) -> tuple[bool, int]:
-    """Set `search.drawn`. Tell whether the codes differ, and any missing one's side.
+    search: Any, codes: np.ndarray, bounds: np.ndarray, state: np.ndarray
+) -> int:
+    """Set `search.drawn` for codes that differ, and return the missing ones' side.
 
-    Missing values keep their own code if all others are alike.
+    They keep their own code if all others are alike.
     """
     # As floats: the least and greatest of integers compile to unpredictable branches.
     lowest, highest = np.inf, 0.0
-    for position in range(len(rows)):
-        code = gathered[position] = codes[rows[position]]
+    for code in codes:
         lowest = lowest if lowest < float(code) else float(code)
         highest = highest if highest > float(code) else float(code)
-    if lowest == highest:
-        return False, NONE_MISSING
     first, missing_side = np.int64(lowest), NONE_MISSING
     if first == MISSING:
         first = np.int64(highest)
-        for code in gathered:
+        for code in codes:
             first = min(first, np.int64(code) + 2**16 * (code == MISSING))
         missing_side = BELOW + draw_below(state, 2) if first < highest else MISSING
     low, high = bounds[index(first), 0], bounds[index(np.int64(highest)), 0]
     share = draw_below(state, 2**31) / 2**31
     drawn = low * (1 - share) + high * share
     search.drawn = drawn if low <= drawn < high else low
-    return True, missing_side
+    return missing_side
 
 
 @inlined

@@ -103,12 +103,9 @@ def gather_sparse_column(
 
 
 @inlined
-def spread_column(reader: SparseReader, column: int, rows: np.ndarray) -> bool:
-    """Put a column's codes in `codes_by_row`; False if it stores none of these rows."""
-    n_found = _find_cells(reader, column, rows)
-    if n_found:
-        _spread_found(reader, column, n_found, rows)
-    return n_found > 0
+def spread_column(reader: SparseReader, column: int, rows: np.ndarray) -> None:
+    """Put a column's codes in `codes_by_row`."""
+    _spread_found(reader, column, _find_cells(reader, column, rows), rows)
 
 
 @inlined

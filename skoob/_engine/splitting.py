@@ -100,32 +100,31 @@ def _is_mostly_empty(search: Any, n_codes: int) -> bool:
 def search_at_random(
     search: Any,
     column: int,
-    codes: np.ndarray,
     bounds: np.ndarray,
-    rows: np.ndarray,
+    n_kept: int,
     state: np.ndarray,
     histogram: Histogram,
     medians: Medians | None,
     signs: np.ndarray | None,
-) -> bool:
+) -> None:
     """As `search_column`, for one threshold drawn within `bounds`."""
-    gathered = histogram.codes[: len(rows)]
-    varies, missing_side = draw_threshold(search, codes, rows, bounds, state, gathered)
-    if not varies:
-        return False
-    code_sides(gathered, bounds, search.drawn, missing_side)
+    codes, before = histogram.codes[:n_kept], search.gain
+    missing_side = draw_threshold(search, codes, bounds, state)
+    code_sides(codes, bounds, search.drawn, missing_side)
     two_sums = search.criterion in (GINI, SQUARED_ERROR) and search.width == 2
-    weights, before = histogram.weights[: len(rows)], search.gain
-    if signs is None and two_sums and missing_side != MISSING:
+    if (
+        signs is None
+        and two_sums
+        and missing_side != MISSING
+        and n_kept == search.n_rows
+    ):
         _try_two_sides(search, column, histogram)
     else:
-        n_bins = fill(search, weights, histogram.targets, ABOVE + 1, histogram)
-        _scan(search, column, histogram.occupied[:n_bins], histogram, medians, signs)
+        search_column(search, column, ABOVE + 1, n_kept, histogram, medians, signs)
     if search.gain > before:
         search.threshold = search.drawn
         if missing_side >= BELOW:
             search.missing_right = missing_side == ABOVE
-    return True
 
 
 @inlined
