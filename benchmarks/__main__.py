@@ -36,7 +36,7 @@ def _options():
     add("--fresh", action="store_true", help="inputs that skoob was not tuned on")
     add("--scale", type=float, default=1, help="multiplies every member count")
     add("--slow", action="store_true", help="also run the slowest peers on tall")
-    add("--timeout", type=float, default=120, help="seconds for each measurement")
+    add("--timeout", type=float, default=900, help="seconds for each measurement")
     options = parser.parse_args()
     options.jobs = [job for names in options.jobs for job in names] or list(JOBS)
     return options

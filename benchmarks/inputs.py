@@ -46,16 +46,16 @@ def synthetic(members, rows, columns, make=make_classification, frame=False, **o
 regression = partial(Input, metric=r2_score)
 imbalanced = partial(Input, metric=balanced_accuracy_score)
 
-# Member counts are as high as the slowest peer allows in a run of a few minutes.
+# Member counts are those that people use, except where a peer would take an hour.
 TUNED = {
-    "small": synthetic(200, 200, 20),
-    "medium": Input("loan_data", 24, 40_000, frame=True),
-    "continuous": synthetic(6, 100_000, 50),
-    "tall": synthetic(2, 1_000_000, 100, dtype=np.float32),
-    "wide": synthetic(30, 200, 20_000, make_wide),
-    "classes": Input("letter", 24, 16_000),
-    "regression": regression("nycflights13", 16, 12_000, frame=True),
-    "strings": Input("adult", 16, 32_000, frame=True),
+    "small": synthetic(500, 200, 20),
+    "medium": Input("loan_data", 100, 40_000, frame=True),
+    "continuous": synthetic(100, 100_000, 50),
+    "tall": synthetic(30, 1_000_000, 100, dtype=np.float32),
+    "wide": synthetic(200, 200, 20_000, make_wide),
+    "classes": Input("letter", 100, 16_000),
+    "regression": regression("nycflights13", 100, 12_000, frame=True),
+    "strings": Input("adult", 100, 32_000, frame=True),
     "missing": Input("ozone_8hr", 100, 2_000),
     "rare": imbalanced("cover", 100, 266_048),
     "rare-small": imbalanced("mammography", 100, 9_000, frame=True),
@@ -71,17 +71,18 @@ TUNED = {
     "houses": regression("ames", 100, 2_000, frame=True),
 }
 
-# The same roles on other data, to show whether tuning carries over.
+# The same roles on other data, to show whether tuning carries over. Replace any that
+# you tune on.
 FRESH = {
-    "small": Input("glass", 200, 170),
-    "medium": Input("creditcard_default", 16, 24_000, frame=True),
-    "continuous": synthetic(6, 150_000, 24, frame=True, classes=3, seed=1),
-    "tall": synthetic(2, 1_000_000, 60, informative=30, seed=2),
-    "wide": synthetic(30, 300, 10_000, make_wide, frame=True, classes=3, seed=3),
-    "classes": synthetic(16, 12_000, 20, informative=3, classes=26),
-    "regression": regression(partial(datasets.make_regression, 15_000, 15), 12, 12_000),
-    "strings": synthetic(16, 20_000, 18, make_strings, frame=True),
-    "missing": synthetic(24, 8_000, 40, make_missing),
+    "small": Input("vowel", 500, 300),
+    "medium": Input("electricity", 100, 36_000, frame=True),
+    "continuous": synthetic(100, 100_000, 30, frame=True, classes=4, seed=11),
+    "tall": synthetic(30, 1_000_000, 60, informative=30, seed=2),
+    "wide": synthetic(200, 400, 8_000, make_wide, frame=True, seed=13),
+    "classes": synthetic(100, 15_000, 16, informative=4, classes=15, seed=14),
+    "regression": regression("california_housing", 100, 16_000),
+    "strings": synthetic(100, 25_000, 12, make_strings, frame=True, seed=15),
+    "missing": synthetic(100, 10_000, 25, make_missing, seed=16),
     "rare": imbalanced("shuttle", 100, 46_000),
     "rare-small": imbalanced("wine_quality", 100, 3_900),
     "rare-cluster": imbalanced(

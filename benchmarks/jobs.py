@@ -83,7 +83,7 @@ JOBS = {
             WITH_TALL,
             each("forest", ["skoob", *FORESTS]),
             [
-                Target(["intelex"], 3),
+                Target(["intelex"], 3.5),
                 Target(["sklearn"], 10),
                 Target(FORESTS, 1, on_each=WITH_TALL),
             ],
@@ -95,7 +95,7 @@ JOBS = {
             "Fit with permutation importance",
             SUITE,
             each("importance", ["skoob", *WITH_IMPORTANCE]),
-            [Target(WITH_IMPORTANCE, 15), Target(["ranger"], 6, on_each=PAIR)],
+            [Target(["ranger"], 12), Target(WITH_IMPORTANCE, 3)],
             threads=None,
         )
     ],
@@ -209,7 +209,7 @@ JOBS = {
             "Two threads against one",
             WITH_TALL,
             [FOREST, Entry("skoob", "forest", "one thread", threads=1)],
-            [Target(["one thread"], 1.7)],
+            [Target(["one thread"], 1.8)],
             threads=2,
         )
     ],
@@ -292,7 +292,7 @@ JOBS = {
     ],
     "search": [
         Table(
-            "Twelve candidates, against 5-fold GridSearchCV",
+            "Twelve candidates; another algorithm: one fit each, to GridSearchCV's five",
             ["search"],
             each("search", ["skoob", "sklearn"]),
             [Target(["sklearn"], 20)],
@@ -324,7 +324,7 @@ JOBS = {
     ],
     "selection": [
         Table(
-            "Selecting columns (skoob at its default member count)",
+            "Selecting columns; another algorithm: one default fit, to Boruta's many",
             ["selection"],
             each("selection", ["skoob", "boruta"]),
             [Target(["boruta"], 20)],
