@@ -292,7 +292,7 @@ JOBS = {
     ],
     "search": [
         Table(
-            "Twelve candidates; another algorithm: one fit each, to GridSearchCV's five",
+            "Twelve candidates; another algorithm: one fit each, to five folds",
             ["search"],
             each("search", ["skoob", "sklearn"]),
             [Target(["sklearn"], 20)],
