@@ -1,4 +1,4 @@
-"""How kernels are compiled. Everything that leans on Numba's internals is here."""
+"""How kernels are compiled. Only this and `_lanes` lean on Numba's internals."""
 
 import contextlib
 import hashlib
