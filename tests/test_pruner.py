@@ -132,3 +132,11 @@ def test_regression_outliers_are_dropped(remove):
 def test_bad_arguments_are_named(arguments):
     with pytest.raises(ValueError, match=f"'{next(iter(arguments))}' parameter"):
         DataOOBPruner(**arguments).fit(*table())
+
+
+@pytest.mark.parametrize("share", [0.05, 0.08, 0.1, 0.12, 0.18])
+def test_a_class_that_no_column_predicts_keeps_its_rows(share):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1500, 5)), rng.permutation(1500) < share * 1500
+    kept = DataOOBPruner(random_state=0).fit_resample(X, y)[1]
+    assert kept.sum() >= 0.98 * y.sum()
