@@ -25,10 +25,7 @@ from .nodes import (
     write_split,
 )
 from .random_cuts import RANK_BOUNDS, place_threshold
-from .small_nodes import (
-    Block,
-    new_block,
-)
+from .small_nodes import Block, new_block
 from .sparse import (
     SparseCodes,
     SparseReader,

@@ -232,7 +232,9 @@ def _read_leaves(
 @kernel
 def _route(
     trees: TreeArrays,
-    tile: Tile,
+    tile: Tile | None,
+    sparse_tile: SparseTile | None,
+    first_row: int,
     rows: np.ndarray,
     row_spans: np.ndarray,
     scratch: _Scratch,
@@ -243,35 +245,21 @@ def _route(
     for tree in range(len(row_spans)):
         start, stop = row_spans[tree, 0], row_spans[tree, 1]
         own, ends = rows[start:stop], reached[start:stop]
-        _find_leaves(trees, tree, tile, own, scratch)
-        _read_leaves(trees, tree, tile.start, own, scratch, ends, totals)
-
-
-@kernel
-def _route_sparse(
-    trees: TreeArrays,
-    tile: SparseTile,
-    rows: np.ndarray,
-    row_spans: np.ndarray,
-    scratch: _Scratch,
-    reached: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    """As `_route`, and apart from it so that each table compiles only its own."""
-    for tree in range(len(row_spans)):
-        start, stop = row_spans[tree, 0], row_spans[tree, 1]
-        own, ends = rows[start:stop], reached[start:stop]
-        _find_sparse_leaves(trees, tree, tile, own, scratch)
-        _read_leaves(trees, tree, tile.start, own, scratch, ends, totals)
+        # What is None is known when compiling, so a table pays only for its own kind.
+        if tile is not None:
+            _find_leaves(trees, tree, tile, own, scratch)
+        if sparse_tile is not None:
+            _find_sparse_leaves(trees, tree, sparse_tile, own, scratch)
+        _read_leaves(trees, tree, first_row, own, scratch, ends, totals)
 
 
 def _router(routes: Routes, start: int, stop: int) -> Callable[..., None]:
-    """Return the kernel for these rows, given its first two arguments."""
+    """Return the kernel for these rows, given its first four arguments."""
     trees, values = routes.trees.arrays, routes.values
     if not sparse.issparse(values):
-        return partial(_route, trees, make_tile(routes, start, stop))
+        return partial(_route, trees, make_tile(routes, start, stop), None, start)
     routes.check_columns()
-    return partial(_route_sparse, trees, make_sparse_tile(values, start, stop))
+    return partial(_route, trees, None, make_sparse_tile(values, start, stop), start)
 
 
 _NO_LEAVES, _NO_TOTALS = np.empty(0, dtype=REACHED_LEAF), np.empty((0, 0))

@@ -97,16 +97,13 @@ def _tree_matches(
     """Test whether one tree's leaves hold exactly these rows, with these targets."""
     tree, counts = single.fitted[0], np.bincount(bag, minlength=data.n_rows)
     rows, starts = list_rows(counts[None] > 0)
-    if routes := single.routes(data.table):
-        leaves = node_order(tree)[route_each(routes, rows, starts).leaves["node"]]
-    else:
-        leaves = tree.apply(as_array(data.table.take(rows))[:, single.columns[0]])
+    routes = single.routes(data.table)
+    leaves = node_order(tree)[route_each(routes, rows, starts).leaves["node"]]
     if any(_leaves_match(tree, leaves, data.y[rows], w[rows]) for w in weightings):
         return True
     # scikit-learn 1.6 can send a missing value one way in `fit` and the other after,
     # and monotonic constraints clip the leaves.
-    has_missing = routes is not None and routes.has_missing
-    inexact = has_missing or tree.monotonic_cst is not None
+    inexact = routes.has_missing or tree.monotonic_cst is not None
     return inexact and _refit_matches(single, bag, data, weightings)
 
 
