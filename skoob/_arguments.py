@@ -15,7 +15,7 @@ class Rule(NamedTuple):
     accepts: Callable[[Any], bool]
 
 
-Rules = Mapping[str, tuple[Rule, ...]]
+type Rules = Mapping[str, tuple[Rule, ...]]
 
 
 def integer(low: int, high: int = 2**63 - 1) -> Rule:

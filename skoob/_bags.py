@@ -21,7 +21,7 @@ class Bags(NamedTuple):
     out_of_bag: np.ndarray  # with groups, stricter than counts == 0
     seeds: np.ndarray
 
-    def by_groups(self, groups: np.ndarray | None) -> "Bags":
+    def by_groups(self, groups: np.ndarray | None) -> Bags:
         """Let no member judge a row if another row of its group is in the bag."""
         if groups is None:
             return self

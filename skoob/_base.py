@@ -9,7 +9,6 @@ from typing import (
     ClassVar,
     Self,
     SupportsIndex,
-    TypeVar,
     cast,
     dataclass_transform,
 )
@@ -26,11 +25,8 @@ from ._data.table import are_records, column_labels, read_records
 from ._own_functions import list_own_functions, require_own_functions
 from ._storage import load_state, public, save_state
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-_Class = TypeVar("_Class", bound=type)
 
-
-def atomic(fit: _Function) -> _Function:
+def atomic[Function: Callable[..., Any]](fit: Function) -> Function:
     """Make a failed or interrupted `fit` leave the earlier model as it was.
 
     The method must replace fitted attributes, never change them in place.
@@ -45,7 +41,7 @@ def atomic(fit: _Function) -> _Function:
             self.__dict__ = before
             raise
 
-    return cast(_Function, guarded)
+    return cast(Function, guarded)
 
 
 def shallow_copy(estimator: Any) -> Any:
@@ -56,7 +52,7 @@ def shallow_copy(estimator: Any) -> Any:
 
 
 @dataclass_transform(eq_default=False)
-def public_estimator(cls: _Class) -> _Class:
+def public_estimator[Class: type](cls: Class) -> Class:
     """Write an `__init__` that just stores the class's annotated arguments."""
     built: Any = dataclass(eq=False, repr=False, match_args=False)(cls)
     del built.__dataclass_fields__  # Dask would take the arguments for the whole model.

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import numpy as np
@@ -19,20 +19,18 @@ from joblib.parallel import get_active_backend
 from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
-_Result = TypeVar("_Result")
-
 _SECONDS_PER_STATUS = 0.2
 
 
-def run_in_order(
-    function: Callable[..., _Result],
+def run_in_order[Result](
+    function: Callable[..., Result],
     tasks: Sequence[tuple[Any, ...]],
     n_jobs: int | None,
     *,
     compiled: bool,
     shared: bool = False,
     stop: Callable[[], bool] = lambda: False,
-) -> Iterator[_Result]:
+) -> Iterator[Result]:
     """Yield `function(*task)` for each task, until `stop()` is true.
 
     Compiled work releases the GIL and takes threads; Python work takes processes.
@@ -63,16 +61,16 @@ def run_in_order(
     return _as_a_stream(parallel(return_as="generator"), calls, stop)
 
 
-def _on_threads(
-    function: Callable[..., _Result],
+def _on_threads[Result](
+    function: Callable[..., Result],
     tasks: Sequence[tuple[Any, ...]],
     n_workers: int,
     stop: Callable[[], bool],
-) -> Iterator[_Result]:
+) -> Iterator[Result]:
     """Use plain threads: joblib polls every 10 ms, as long as a small fit takes."""
     config = get_config()
 
-    def call(*task: Any) -> _Result:
+    def call(*task: Any) -> Result:
         with config_context(**config), joblib.parallel_config(backend="sequential"):
             return function(*task)
 
@@ -80,7 +78,7 @@ def _on_threads(
     futures = (executor.submit(call, *task) for task in tasks)
     try:
         # Only a few ahead, since threads can outrun the caller that reduces results.
-        ahead: deque[Future[_Result]] = deque(itertools.islice(futures, 2 * n_workers))
+        ahead: deque[Future[Result]] = deque(itertools.islice(futures, 2 * n_workers))
         while ahead and not stop():
             result = ahead.popleft().result()
             ahead.extend(itertools.islice(futures, 1))
@@ -192,7 +190,7 @@ class Progress:
             self._bar.set_postfix_str(self._status(), refresh=False)
             self._status_due = time.monotonic() + _SECONDS_PER_STATUS
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         return self
 
     def __exit__(self, failure: type | None, *details: object) -> None:

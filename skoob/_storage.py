@@ -8,29 +8,28 @@ and migrate the older state in `_migration.py`.
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from ._migration import TAG_KEY, upgrade_estimator, upgrade_part
 
 FORMAT = 2
 _FORMAT_KEY = "_skoob_format"
 
-_Class = TypeVar("_Class", bound=type)
 _CLASSES: dict[str, type] = {}
 _TAGS: dict[type, str] = {}
 
 
-def stored(tag: str) -> Callable[[_Class], _Class]:
+def stored[Class: type](tag: str) -> Callable[[Class], Class]:
     """Let a dataclass be part of a saved model."""
 
-    def register(cls: _Class) -> _Class:
+    def register(cls: Class) -> Class:
         _CLASSES[tag], _TAGS[cls] = cls, tag
         return cls
 
     return register
 
 
-def public(cls: _Class) -> _Class:
+def public[Class: type](cls: Class) -> Class:
     """Have saved models name this class `skoob.<Name>`, wherever it is defined."""
     cls.__module__ = "skoob"
     return cls
@@ -90,7 +89,7 @@ def _rebuild(value: Any) -> Any:
     if hasattr(part, "check"):
         try:
             part.check()
-        except (AttributeError, IndexError, TypeError):
+        except AttributeError, IndexError, TypeError:
             require(False, f"its part {tag!r} holds the wrong kind of value")
     return part
 

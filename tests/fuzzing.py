@@ -164,7 +164,7 @@ def draw_table(draw, n_rows, n_columns):
     wrap = draw(st.sampled_from(BAD_SHAPES if rarely(draw) else CONTAINERS))
     try:
         return wrap(frame.infer_objects())
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+    except TypeError, ValueError, OverflowError, pl.exceptions.PolarsError:
         return frame  # That container cannot hold these cells.
 
 

@@ -72,7 +72,7 @@ def by_hand(name, target, weighted):
         return -np.average(losses, weights=weights)
     try:
         return metrics.get_scorer(name)(echo, outputs[kept], y[kept], **extra)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -15,7 +15,7 @@ def read_costs(given: Any, target: Target) -> np.ndarray:
     labels = target.classes.tolist()
     try:
         costs = np.array(_spell_out(given, labels), dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         costs = np.empty(0)
     if costs.shape != (len(labels),) * 2 or not np.isfinite(costs).all():
         raise ValueError(

@@ -50,7 +50,7 @@ def _warn_of_copies(data: TrainingSet) -> None:
         return
     try:
         hashes = row_hashes(data.table)
-    except (TypeError, ValueError):  # Only the user's estimator can read this table.
+    except TypeError, ValueError:  # Only the user's estimator can read this table.
         return
     # With the class in the low bits, one sort finds the copies within each class.
     keys = np.sort(hashes << np.uint64(11) | data.y.astype(np.uint64))

@@ -47,7 +47,9 @@ class Decision:
         if len(self.curves) == 1:
             second = _apply_curve(self.curves[0], votes[:, 1])
             return np.column_stack([1 - second, second])
-        shares = np.column_stack(list(map(_apply_curve, self.curves, votes.T)))
+        shares = np.column_stack(
+            list(map(_apply_curve, self.curves, votes.T, strict=True))
+        )
         shares += 1e-12 * votes  # Decides if every curve gives 0.
         return shares / shares.sum(axis=1, keepdims=True)
 
@@ -148,7 +150,7 @@ class DecisionLearner:
     @classmethod
     def read(
         cls, calibration: Any, threshold: Any, pos_label: Any, data: TrainingSet
-    ) -> "DecisionLearner":
+    ) -> DecisionLearner:
         positive = positive_class(data, pos_label) or 0
         if isinstance(threshold, COST_TYPES):
             if calibration is None:

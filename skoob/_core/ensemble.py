@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from .._storage import stored
 from .decision import BY_VOTES, FoldDecisions
 from .members import Learner, Members, add_predictions, vote
 from .pool import Pool
-
-_Result = TypeVar("_Result")
 
 # A batch of compiled members handles about this many cells: a few hundredths of a
 # second, and few enough megabytes of bags and votes for the next batch to reuse them.
@@ -98,7 +96,7 @@ class Ensemble:
         pool: Pool | None,
         n_jobs: int | None,
         progress: Progress,
-    ) -> "Ensemble":
+    ) -> Ensemble:
         """Fit members in batches and pool their votes, until the pool is finished."""
         cells = learner.count_cells(data.n_rows, self.bags.share)
         pieces = spans(len(self), len(self) + n_new, _batch_size(cells, n_new, n_jobs))
@@ -122,13 +120,13 @@ class Ensemble:
         return replace(self, parts=[*self.parts, new[0].join(new)]) if new else self
 
 
-def replay(
+def replay[Result](
     batches: list[Batch],
     data: TrainingSet,
-    measure: Callable[[Members, Bags, TrainingSet], _Result],
+    measure: Callable[[Members, Bags, TrainingSet], Result],
     n_jobs: int | None,
     progress: Progress,
-) -> Iterator[_Result]:
+) -> Iterator[Result]:
     """Yield `measure` of each batch, in order. Workers may be other processes."""
     if not batches:
         return

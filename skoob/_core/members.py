@@ -180,7 +180,7 @@ def _as_float32(X: Any) -> tuple[Any, bool]:
     return values if values.flags.forc else values.copy(), bool(np.isnan(values.min()))
 
 
-Members = TreeMembers | EstimatorMembers
+type Members = TreeMembers | EstimatorMembers
 
 
 class Learner(Protocol):

@@ -38,7 +38,7 @@ class Predictions:
     def y(self) -> np.ndarray:
         return self.target.y
 
-    def take(self, rows: np.ndarray) -> "Predictions":
+    def take(self, rows: np.ndarray) -> Predictions:
         weights = None if self.weights is None else self.weights[rows]
         decisions = None if self.decisions is None else self.decisions[rows]
         return Predictions(
@@ -220,7 +220,7 @@ class _Rows:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, rows: Any) -> "_Rows":
+    def __getitem__(self, rows: Any) -> _Rows:
         if not isinstance(rows, np.ndarray | slice):
             self.__array__()
         return _Rows(self.positions[rows])

@@ -53,7 +53,7 @@ class Pool:
             "its out-of-bag sums do not match its rows",
         )
 
-    def without_extras(self) -> "Pool":
+    def without_extras(self) -> Pool:
         return Pool(self.sums, self.counts, self.n_members)
 
     def means(self) -> np.ndarray:

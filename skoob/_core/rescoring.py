@@ -8,7 +8,7 @@ from .losses import rank_cells, roc_auc
 from .metrics import Metric, Predictions
 
 # Returns a score, with each row taken so many times.
-Rescorer = Callable[[np.ndarray], float]
+type Rescorer = Callable[[np.ndarray], float]
 
 
 def covered_weights(predictions: Predictions) -> np.ndarray:

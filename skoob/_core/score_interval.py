@@ -45,7 +45,7 @@ class ScoredRows:
         ensemble: Ensemble,
         data: TrainingSet,
         metric: Metric,
-    ) -> "ScoredRows":
+    ) -> ScoredRows:
         y, decisions = predictions.y, predictions.decisions
         if predictions.target.classifies:
             narrow = np.min_scalar_type(predictions.target.n_outputs)

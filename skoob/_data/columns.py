@@ -30,7 +30,7 @@ class Column:
             return chunks.chunk(0).dictionary.to_pylist()
         return None
 
-    def quantities(self) -> "Quantities | None":
+    def quantities(self) -> Quantities | None:
         """Convert typed numbers, dates or durations at once, as `read_cell` would."""
         column, dtype = self.native, self._series.dtype
         if isinstance(column, np.ndarray):

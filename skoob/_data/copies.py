@@ -25,7 +25,7 @@ def group_copies(table: Table, y: np.ndarray) -> np.ndarray | None:
     """Number the rows so that copies share a number; None if there are none."""
     try:
         hashes = row_hashes(table)
-    except (TypeError, ValueError):  # Only the user's estimator can read this table.
+    except TypeError, ValueError:  # Only the user's estimator can read this table.
         return None
     ordered = np.sort(hashes)
     repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])

@@ -39,7 +39,7 @@ class Provenance:
     @classmethod
     def of(
         cls, estimator: Any, ignored: Iterable[str], data: TrainingSet, *, encoded: bool
-    ) -> "Provenance":
+    ) -> Provenance:
         arguments = describe_arguments(estimator.get_params(), ignored)
         return cls(arguments, _digest_data(data, encoded), encoded)
 

@@ -51,7 +51,7 @@ class Schema:
         return counts
 
     @cached_property
-    def encoders(self) -> list["QuantityEncoder | LevelEncoder"]:
+    def encoders(self) -> list[QuantityEncoder | LevelEncoder]:
         """For each column, what turns its cells into floats."""
         encoders: list[Any] = [QuantityEncoder(NUMBERS)] * self.n_columns
         for position, kind, levels, unseen_rate in self._columns():
@@ -139,7 +139,9 @@ class LevelEncoder:
             self._warn_of_lost_spelling(cells, name)
         if unseen and self.unseen_rate < 1:
             counts = np.ones(len(cells), int) if codes is None else np.bincount(codes)
-            self._warn_of_unseen(counts[unseen], counts.sum(), cells[unseen[0]], name)
+            self._warn_of_unseen(
+                counts[unseen], int(counts.sum()), cells[unseen[0]], name
+            )
         return values
 
     def _warn_of_lost_spelling(self, cells: Sequence[Any], name: Any) -> None:

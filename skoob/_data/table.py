@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -27,8 +27,6 @@ MAX_SPARSE_CELLS = 10**9
 _CELLS_PER_COLUMN = 50
 # A sparse table with fewer cells for each stored one is read faster as a dense copy.
 _CELLS_PER_STORED = 32
-
-_Derived = TypeVar("_Derived")
 
 
 class Table:
@@ -75,7 +73,7 @@ class Table:
             return self.raw.take(rows, axis=0)  # Several times as fast.
         return _safe_indexing(self.raw, rows)
 
-    def derive(self, key: Hashable, make: Callable[[], _Derived]) -> _Derived:
+    def derive[Derived](self, key: Hashable, make: Callable[[], Derived]) -> Derived:
         """Compute something from the table once, however many fits need it."""
         if key not in self._derived:
             self._derived[key] = make()

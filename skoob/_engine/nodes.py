@@ -139,7 +139,7 @@ class Trees:
     def __len__(self) -> int:
         return len(self.node_starts) - 1
 
-    def select(self, start: int, stop: int) -> "Trees":
+    def select(self, start: int, stop: int) -> Trees:
         """Return these trees, without a copy."""
         node_starts = self.node_starts[start : stop + 1]
         entry_starts = self.entry_starts[start : stop + 1]

@@ -47,7 +47,7 @@ class Changes(NamedTuple):
     features: np.ndarray
     first_member: int = 0
 
-    def select(self, member: int) -> "Changes":
+    def select(self, member: int) -> Changes:
         before, after = (
             v.select(member, member + 1) for v in (self.before, self.after)
         )

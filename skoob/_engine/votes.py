@@ -30,7 +30,7 @@ class Votes(NamedTuple):
     def n_members(self) -> int:
         return len(self.starts) - 1
 
-    def select(self, start: int, stop: int) -> "Votes":
+    def select(self, start: int, stop: int) -> Votes:
         """Return these members' votes, without a copy."""
         starts = self.starts[start : stop + 1]
         span = slice(starts[0], starts[-1])

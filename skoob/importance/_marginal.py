@@ -31,7 +31,7 @@ def marginal_pvalues(data: TrainingSet, feature_of: np.ndarray) -> np.ndarray:
         return by_feature
     try:
         X = data.table.matrix
-    except (TypeError, ValueError):  # Only the user's estimator can read this table.
+    except TypeError, ValueError:  # Only the user's estimator can read this table.
         return by_feature
     pvalues = _test_columns(X, data, rows)
     if not sparse.issparse(X):  # Levels have no order, unless there are two.

@@ -36,7 +36,7 @@ class Passes:
     n_jobs: int | None
     verbose: int
 
-    def narrow(self, loss: Loss) -> tuple["Passes", Loss, np.ndarray]:
+    def narrow(self, loss: Loss) -> tuple[Passes, Loss, np.ndarray]:
         """Leave out the features of a sparse table that can change no vote.
 
         Also return each feature's line in a tally. Those left out share the last.

@@ -30,7 +30,7 @@ class Shuffle(NamedTuple):
     repeat: int
     matches: Matches | None = None
 
-    def select(self, features: np.ndarray | slice) -> "Shuffle":
+    def select(self, features: np.ndarray | slice) -> Shuffle:
         """Shuffle only these features, and number them from 0."""
         numbers = np.full(self.feature_of.max() + 2, -1)  # The last is for -1.
         numbers[:-1][features] = np.arange(len(numbers[:-1][features]))

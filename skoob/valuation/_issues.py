@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 # The shares of wrong labels that are averaged over, and the span that each stands for.
 RATES = np.array([0.05, 0.3, 1.2, 3, 5, 7.5, 10, 13, 16, 20, 25, 32, 40, 50]) / 100

@@ -24,7 +24,7 @@ from ._issues import (
     report,
 )
 
-Codes = NDArray[np.intp]
+type Codes = NDArray[np.intp]
 
 _SLOPES = np.array([0.02, 0.3, 0.6, 1, 1.6, 2.5, 3.3, 4.3])
 _TILTS = np.linspace(-1.5, 1.5, 7)

@@ -113,7 +113,7 @@ class DataOOBPruner(Estimator):
         counted = data.row_weights > 0
         values = np.where(counted, scorer.values_, np.nan)
         trust = np.where(counted, -scorer.issue_proba_, np.nan)
-        if self.remove != "issues":
+        if not isinstance(self.remove, str):
             order = removal_order(values, trust, strata, by_stratum=True)
             return order[: round(self.remove * counted.sum())]
         # A class that looks mostly wrong is more likely hard to predict.
