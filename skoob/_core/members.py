@@ -21,7 +21,13 @@ from .._engine.tiles import Routes
 from .._engine.votes import Votes, dense_votes, list_rows
 from .._parallel import run_in_order
 from .._storage import require, stored
-from .sklearn_trees import import_tree, is_plain_tree
+from .sklearn_trees import (
+    encode_categories,
+    has_categories,
+    import_tree,
+    is_plain_tree,
+    select_members,
+)
 
 
 @stored("tree members")
@@ -118,17 +124,19 @@ class EstimatorMembers:
             ]
         )
 
+    def inputs(self, table: Table) -> Table:
+        """Return the table whose rows `predict` takes."""
+        return table
+
     def predict(
         self, member: int, X: Any, rows: np.ndarray | None = None
     ) -> np.ndarray:
-        """Predict rows in the user's container with one member.
+        """Predict rows of `inputs` with one member.
 
         `rows` says which training rows `X` holds, perhaps with shuffled columns, if
         the prediction is to be out of bag. NaN means that the member cannot judge one.
         """
-        estimator = self.fitted[member]
-        if self.columns is not None:
-            X = as_array(X)[:, self.columns[member]]
+        estimator, X = self.fitted[member], self.own_columns(member, X)
         if not len(self.classes):
             predictions = np.asarray(estimator.predict(X), dtype=float).reshape(-1, 1)
         elif hasattr(estimator, "predict_proba"):
@@ -143,6 +151,13 @@ class EstimatorMembers:
             )
         return predictions
 
+    def apply(self, member: int, X: Any) -> np.ndarray:
+        """Return the leaves of these rows in a tree, by its own library's routing."""
+        return self.fitted[member].apply(self.own_columns(member, X))
+
+    def own_columns(self, member: int, X: Any) -> Any:
+        return X if self.columns is None else as_array(X)[:, self.columns[member]]
+
     def _align(self, estimator: Any, shares: np.ndarray) -> np.ndarray:
         aligned = np.zeros((len(shares), self.n_outputs))
         aligned[:, self._outputs(estimator)] = shares
@@ -155,9 +170,36 @@ class EstimatorMembers:
         return np.searchsorted(self.classes, estimator.classes_)
 
 
+@dataclass(frozen=True, eq=False)
+class EncodedMembers(EstimatorMembers):
+    """The trees of a scikit-learn `forest` that encodes categorical columns itself."""
+
+    forest: Any = None
+
+    def inputs(self, table: Table) -> Table:
+        key = "encoded", self.forest.is_categorical_.tobytes()
+        return table.derive(
+            key, lambda: Table(encode_categories(self.forest, table.raw))
+        )
+
+    def predict(
+        self, member: int, X: Any, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        tree = self.fitted[member]
+        if len(self.classes):
+            return tree.predict_proba(X, check_input=False)
+        return tree.predict(X, check_input=False)[:, None]
+
+    def apply(self, member: int, X: Any) -> np.ndarray:
+        return self.fitted[member].apply(X, check_input=False)
+
+
 def read_members(fitted: Any) -> EstimatorMembers:
     """Return the members of a scikit-learn ensemble, which know classes by position."""
     classes = np.arange(len(getattr(fitted, "classes_", ())))
+    if has_categories(fitted):
+        forest = select_members(fitted, 0, 1)
+        return EncodedMembers(fitted.estimators_, classes, None, forest)
     every_column = [np.arange(fitted.n_features_in_)] * len(fitted.estimators_)
     columns = getattr(fitted, "estimators_features_", every_column)
     return EstimatorMembers(fitted.estimators_, classes, columns)
@@ -201,7 +243,7 @@ def vote(members: Any, table: Table, bags: Bags) -> Votes:
     rows, starts = list_rows(bags.out_of_bag)
     if routes := members.routes(table):
         return route_each(routes, rows, starts)
-    values = np.empty((len(rows), members.n_outputs))
+    table, values = members.inputs(table), np.empty((len(rows), members.n_outputs))
     for member in np.flatnonzero(np.diff(starts)).tolist():
         span = slice(starts[member], starts[member + 1])
         own_rows = rows[span].astype(np.intp)
@@ -216,7 +258,8 @@ def add_predictions(
     """Add every member's predictions to `totals`, in the members' order."""
     if routes := members.routes(table):
         return add_tree_predictions(routes, totals, n_jobs)
-    tasks = [(members.select(m, m + 1), 0, table.raw) for m in range(len(members))]
+    X = members.inputs(table).raw
+    tasks = [(members.select(m, m + 1), 0, X) for m in range(len(members))]
     predict = type(members).predict
     for predictions in run_in_order(predict, tasks, n_jobs, compiled=members.compiled):
         totals += predictions

@@ -140,8 +140,7 @@ def _read_callable(
         )
     scorer = make_scorer(
         function,
-        # Older versions of scikit-learn call the log loss's probabilities `y_pred`.
-        response_method=_RESPONSES["y_proba" if "log_loss" in name else names[1]],
+        response_method=_RESPONSES[names[1]],
         # The convention that both libraries keep.
         greater_is_better=not name.endswith(("_loss", "_error", "_deviance")),
     )

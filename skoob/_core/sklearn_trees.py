@@ -5,6 +5,8 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
 
 from .._engine.nodes import LEAF, SPLIT, Trees, starts_of, write_leaf, write_split
 
@@ -24,6 +26,8 @@ _NODE_FIELDS = {
     "weighted_n_node_samples",
     "missing_go_to_left",
 }
+# scikit-learn 1.10 adds these. Its `split_kind` is -1 for a leaf and 0 for a threshold.
+_CATEGORY_FIELDS = {"left_cat_bitset", "split_kind"}
 
 
 def _is_sklearn_class(estimator: Any, names: set[str]) -> bool:
@@ -32,13 +36,31 @@ def _is_sklearn_class(estimator: Any, names: set[str]) -> bool:
     return kind.__name__ in names and kind.__module__.startswith("sklearn.")
 
 
+def is_tree(estimator: Any) -> bool:
+    return _is_sklearn_class(estimator, _TREE_CLASSES) and estimator.n_outputs_ == 1
+
+
+def has_categories(estimator: Any) -> bool:
+    """Test for a fitted tree or forest that encodes categorical columns itself."""
+    return getattr(estimator, "is_categorical_", None) is not None
+
+
 def is_plain_tree(estimator: Any) -> bool:
     """Test for a tree with no kind of split that the kernels do not know."""
     return (
-        _is_sklearn_class(estimator, _TREE_CLASSES)
-        and estimator.n_outputs_ == 1
-        and set(estimator.tree_.__getstate__()["nodes"].dtype.names) == _NODE_FIELDS
+        is_tree(estimator)
+        and not has_categories(estimator)
+        and _is_known_layout(estimator.tree_.__getstate__()["nodes"].dtype)
     )
+
+
+def _is_known_layout(node: np.dtype) -> bool:
+    return set(node.names or ()) - _CATEGORY_FIELDS == _NODE_FIELDS
+
+
+def encode_categories(forest: Any, X: Any) -> np.ndarray:
+    """Return `X` as a forest with categorical columns hands it to its trees."""
+    return forest._validate_X_predict(X)
 
 
 def node_order(tree: Any) -> np.ndarray:
@@ -100,16 +122,21 @@ def build_tree(
     """Make an unfitted tree a fitted one, from its nodes' fields and predictions."""
     from sklearn.tree._tree import NODE_DTYPE, Tree
 
-    if set(NODE_DTYPE.names) != _NODE_FIELDS:
+    if not _is_known_layout(NODE_DTYPE):
         raise NotImplementedError(
             "This scikit-learn stores its trees in a layout that skoob does not know. "
-            "Upgrade skoob, or export under scikit-learn 1.6 to 1.9."
+            "Upgrade skoob, or export under scikit-learn 1.9 or 1.10."
         )
     n_nodes, n_outputs = values.shape
     packed = np.zeros(n_nodes, dtype=NODE_DTYPE)
     for field in _NODE_FIELDS:
         packed[field] = nodes[field]
-    blank.tree_ = Tree(n_columns, np.array([n_outputs], dtype=np.intp), 1)
+    arguments = [n_columns, np.array([n_outputs], dtype=np.intp), 1]
+    if "split_kind" in NODE_DTYPE.names:
+        packed["split_kind"] = np.where(packed["left_child"] < 0, -1, 0)
+        arguments.append(np.full(n_columns, -1, dtype=np.intp))  # No categories.
+        blank.is_categorical_ = None
+    blank.tree_ = Tree(*arguments)
     blank.tree_.__setstate__(
         {
             "max_depth": depth,
@@ -159,7 +186,18 @@ def select_members(ensemble: Any, start: int, stop: int) -> Any:
 
 def fit_more_members(ensemble: Any, X: Any, y: Any, **fit_params: Any) -> None:
     """Fit or warm-start an ensemble so that it still lists every bag."""
+    if ensemble.warm_start and has_categories(ensemble):
+        return _fit_more_categorical_trees(ensemble, X, y, **fit_params)
     earlier_seeds = getattr(ensemble, "_seeds", None)
     ensemble.fit(X, y, **fit_params)
     if not knows_all_bags(ensemble):
         ensemble._seeds = np.concatenate([earlier_seeds, ensemble._seeds])
+
+
+def _fit_more_categorical_trees(forest: Any, X: Any, y: Any, **fit_params: Any) -> None:
+    """scikit-learn refuses this, lest other rows get other codes. Ours are the same."""
+    state, n_fitted = check_random_state(forest.random_state), len(forest.estimators_)
+    state.randint(np.iinfo(np.int32).max, size=n_fitted)  # The earlier trees' seeds.
+    more = clone(forest).set_params(n_estimators=forest.n_estimators - n_fitted)
+    more.set_params(random_state=state).fit(X, y, **fit_params)
+    forest.estimators_ = [*forest.estimators_, *more.estimators_]

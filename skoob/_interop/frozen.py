@@ -7,32 +7,28 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.utils import check_array, compute_sample_weight
+from sklearn.utils import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from .._core.members import as_array
-from .._core.sklearn_trees import knows_all_bags, node_order, select_members
+from .._core.sklearn_trees import is_tree, knows_all_bags, select_members
 from .._data import TrainingSet
-from .._engine.routing import route_each
-from .._engine.votes import list_rows
 from .sklearn_ensembles import read
 from .zero_weights import require_weights_honoured
 
 _MOST_PROBE_ROWS = 2000
-_FLOATS = [np.float64, np.float32]
 # Enough trees are checked to miss a row this rarely.
 _CHANCE_UNCHECKED = 1e-4
 
 
 def not_its_rows() -> ValueError:
     return ValueError(
-        "X and y are not the frozen ensemble's training rows, in the order and with "
-        "the weights of its fit, or it was warm-started on other rows or settings. "
+        "X and y are not the frozen ensemble's training rows, in the order of its fit, "
+        "or it was warm-started on other rows or settings. "
         "Pass exactly those, or pass the ensemble unfrozen to have it refitted."
     )
 
 
-def require_training_rows(fitted: Any, data: TrainingSet, sample_weight: Any) -> None:
+def require_training_rows(fitted: Any, data: TrainingSet) -> None:
     """Check the rows against what the members learnt from their claimed bags."""
     if not knows_all_bags(fitted):
         raise ValueError(
@@ -50,7 +46,7 @@ def require_training_rows(fitted: Any, data: TrainingSet, sample_weight: Any) ->
         raise not_its_rows()
     members, class_weight = ensemble.parts[0], getattr(fitted, "class_weight", None)
     n_checked, matches = 2, _refit_matches  # A refit is dear.
-    if members.select(0, 1).compiled:
+    if is_tree(members.fitted[0]):
         drawn = np.count_nonzero(ensemble.bags.draw(0, 1).counts)
         n_checked = math.ceil(-math.log(_CHANCE_UNCHECKED) * data.n_rows / drawn)
         matches = _tree_matches
@@ -58,60 +54,37 @@ def require_training_rows(fitted: Any, data: TrainingSet, sample_weight: Any) ->
         int
     ):
         bag = select_members(fitted, at, at + 1).estimators_samples_[0]
-        weightings = _list_weightings(data, sample_weight, class_weight, bag)
-        if not matches(members.select(at, at + 1), bag, data, weightings):
+        weights = _member_weights(data, class_weight, bag)
+        if not matches(members.select(at, at + 1), bag, data, weights):
             raise not_its_rows()
     require_weights_honoured(fitted, data.table.raw, data.y)
 
 
-def _list_weightings(
-    data: TrainingSet, sample_weight: Any, class_weight: Any, bag: np.ndarray
-) -> list[np.ndarray]:
-    """List the weights that scikit-learn may have given the member of this bag.
-
-    They are multiplied in its order and precision, since their last bits break ties.
-    """
-    counts = np.bincount(bag, minlength=data.n_rows)
-    of_rows: Any = 1.0
-    of_bag: Any = 1.0
+def _member_weights(
+    data: TrainingSet, class_weight: Any, bag: np.ndarray
+) -> np.ndarray:
+    """Return a member's weights. Those of `fit` have acted already, on the draw."""
+    weights = np.bincount(bag, minlength=data.n_rows).astype(float)
     if class_weight == "balanced_subsample":
-        of_bag = compute_sample_weight("balanced", data.y, indices=bag)
-    elif class_weight:
-        of_rows = compute_sample_weight(class_weight, data.target.labels)
-    # Recent releases draw by the rows' weights; older ones pass them on.
-    passed = [np.ones(data.n_rows)]
-    if sample_weight is not None:
-        given = check_array(np.ravel(sample_weight), ensure_2d=False, dtype=_FLOATS)
-        passed += [given * of_rows, data.row_weights * of_rows]  # as skoob passes them
-    elif class_weight:
-        passed += [passed[0] * of_rows]
-    return [
-        ((each * counts).astype(each.dtype) * of_bag).astype(each.dtype)
-        for each in passed
-    ]
+        weights *= compute_sample_weight("balanced", data.y, indices=bag)
+    return weights
 
 
 def _tree_matches(
-    single: Any, bag: np.ndarray, data: TrainingSet, weightings: list[np.ndarray]
+    single: Any, bag: np.ndarray, data: TrainingSet, weights: np.ndarray
 ) -> bool:
     """Test whether one tree's leaves hold exactly these rows, with these targets."""
-    tree, counts = single.fitted[0], np.bincount(bag, minlength=data.n_rows)
-    rows, starts = list_rows(counts[None] > 0)
-    routes = single.routes(data.table)
-    leaves = node_order(tree)[route_each(routes, rows, starts).leaves["node"]]
-    if any(_leaves_match(tree, leaves, data.y[rows], w[rows]) for w in weightings):
+    tree, rows = single.fitted[0], np.flatnonzero(weights)
+    leaves = single.apply(0, single.inputs(data.table).take(rows))
+    if _leaves_match(tree, leaves, data.y[rows], weights[rows]):
         return True
-    # scikit-learn 1.6 can send a missing value one way in `fit` and the other after,
-    # and monotonic constraints clip the leaves.
-    inexact = routes.has_missing or tree.monotonic_cst is not None
-    return inexact and _refit_matches(single, bag, data, weightings)
+    is_clipped = tree.monotonic_cst is not None
+    return is_clipped and _refit_matches(single, bag, data, weights)
 
 
 def _leaves_match(
     tree: Any, leaves: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> bool:
-    if not weights.all():
-        leaves, y, weights = (part[weights > 0] for part in (leaves, y, weights))
     source = tree.tree_
     n_nodes, is_leaf = source.node_count, source.children_left < 0
     sizes = np.bincount(leaves, minlength=n_nodes)
@@ -140,18 +113,18 @@ def _shares(masses: np.ndarray) -> np.ndarray:
 
 
 def _refit_matches(
-    single: Any, bag: np.ndarray, data: TrainingSet, weightings: list[np.ndarray]
+    single: Any, bag: np.ndarray, data: TrainingSet, weights: np.ndarray
 ) -> bool:
     """Test whether one member comes out the same from this bag."""
-    member = single.fitted[0]
-    X = as_array(data.table.raw)[:, single.columns[0]]
+    member, table = single.fitted[0], single.inputs(data.table)
+    X = single.own_columns(0, table.raw)
     # One changed row may move a single leaf of a tree, so a tree predicts them all.
-    step = 1 if single.compiled else -(-data.n_rows // _MOST_PROBE_ROWS)
-    probe = data.table.take(np.arange(0, data.n_rows, step))
+    step = 1 if is_tree(member) else -(-data.n_rows // _MOST_PROBE_ROWS)
+    probe = table.take(np.arange(0, data.n_rows, step))
     expected = single.predict(0, probe)
     trials: list[Any] = [(X[bag], data.y[bag], {})]
     if has_fit_parameter(member, "sample_weight"):
-        trials[:0] = [(X, data.y, {"sample_weight": each}) for each in weightings]
+        trials.insert(0, (X, data.y, {"sample_weight": weights}))
     slack = 1e-6 * np.abs(expected).max()
     with config_context(enable_metadata_routing=False):
         twins = (clone(member).fit(X, y, **extra) for X, y, extra in trials)

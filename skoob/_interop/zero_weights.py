@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from .._core.members import as_array, read_members
-from .._core.sklearn_trees import select_members
+from .._core.sklearn_trees import is_tree, select_members
 
 # Some members, such as SGD, vary with those rows without learning them. They agree
 # with a trial's labels half the time, and so are refused once in 5,000 fits.
@@ -24,7 +24,7 @@ _N_TRIALS, _MOST_DISAGREEMENTS = 20, 2
 def require_weights_honoured(fitted: Any, X: Any, y: np.ndarray) -> None:
     """Refuse members that follow the labels outside their bags. `y` is encoded."""
     single, member = read_members(fitted).select(0, 1), fitted.estimators_[0]
-    if single.compiled or not has_fit_parameter(member, "sample_weight"):
+    if is_tree(member) or not has_fit_parameter(member, "sample_weight"):
         return
     bag = select_members(fitted, 0, 1).estimators_samples_[0]
     with (

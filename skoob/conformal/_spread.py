@@ -56,13 +56,15 @@ class SpreadPool(Pool):
 def measure_moments(ensemble: Ensemble, table: Table, n_jobs: int | None) -> Moments:
     """Return the moments of all members' votes for new rows."""
     moments = Moments.empty(table.n_rows)
+    members: Any
     for members in ensemble.parts:
         if routes := members.routes(table):
             blocks = spans(0, table.n_rows, _VOTES_PER_BLOCK // len(members) + 1)
             tasks: Any = [(routes, *block) for block in blocks]
             results = run_in_order(_route, tasks, n_jobs, compiled=True, shared=True)
         else:
-            tasks = [(members.select(m, m + 1), table.raw) for m in range(len(members))]
+            X = members.inputs(table).raw
+            tasks = [(members.select(m, m + 1), X) for m in range(len(members))]
             results = run_in_order(_ask, tasks, n_jobs, compiled=members.compiled)
         for votes in results:
             if votes.rows[-1] >= table.n_rows:

@@ -50,11 +50,11 @@ def copy_to_extend(fitted: Any, wanted: Any) -> Any:
     return twin.set_params(**{**wanted.get_params(deep=False), "warm_start": True})
 
 
-def require_training_rows(fitted: Any, data: TrainingSet, sample_weight: Any) -> None:
+def require_training_rows(fitted: Any, data: TrainingSet) -> None:
     """Refuse other rows than those that a frozen ensemble was fitted on."""
     require_usable_bags(fitted, data)
     if not isinstance(fitted, BaseEnsemble):
-        return frozen.require_training_rows(fitted, data, sample_weight)
+        return frozen.require_training_rows(fitted, data)
     changed = fitted._provenance.changed_data(data)
     if "X" in changed or "y" in changed:
         raise frozen.not_its_rows()

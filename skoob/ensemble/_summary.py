@@ -9,7 +9,7 @@ from .._core.ensemble import Ensemble
 from .._core.metrics import Metric, Predictions
 from .._core.rescoring import covered_weights
 from .._core.score_interval import ScoredRows, gain_from_all_members, score_interval
-from .._core.sklearn_trees import is_plain_tree
+from .._core.sklearn_trees import is_tree
 from ..tree._learner import count_features
 from ..tree._trees import BaseTree
 
@@ -142,7 +142,7 @@ def _describe_scores(model: Any, scores: dict[str, float]) -> dict[str, str]:
 
 def _features_per_split(ensemble: Ensemble) -> int | None:
     member = ensemble.parts[0].select(0, 1).estimators(None)[0]
-    if isinstance(member, BaseTree) or is_plain_tree(member):
+    if isinstance(member, BaseTree) or is_tree(member):
         return count_features(member.max_features, member.n_features_in_)
     return None
 

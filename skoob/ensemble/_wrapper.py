@@ -88,8 +88,7 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
             return super()._read(X, y, sample_weight, groups, schema)
         frozen = self._frozen_estimator()
         data = super()._read(X, y, sample_weight, groups, read_ensemble(frozen).schema)
-        # Here, since a refit needs the weights as they came.
-        require_training_rows(frozen, data, sample_weight)
+        require_training_rows(frozen, data)
         return data
 
     def _fit_ensemble(self, data: TrainingSet, pool: Pool) -> Ensemble:

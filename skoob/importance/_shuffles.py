@@ -152,7 +152,7 @@ def _ask_member(
     feature_of: np.ndarray,
     donors: np.ndarray,
 ) -> Iterator[Changes]:
-    X = as_columns(table.take(rows))
+    X = as_columns(members.inputs(table).take(rows))
     outputs = members.predict(member, X, rows)
     judged = ~np.isnan(outputs[:, 0])
     compare = comparer(member, rows[judged], outputs[judged])

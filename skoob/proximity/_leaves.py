@@ -48,8 +48,9 @@ def tree_routes(members: Members, table: Table) -> Routes:
     if routes := members.routes(table):
         return routes
     raise ValueError(
-        "Proximities need members that are single trees, skoob's or scikit-learn's. "
-        "Pass a forest as estimator."
+        "Proximities need members that are single trees, and cannot follow the splits "
+        "of scikit-learn's categorical_features. Pass ForestClassifier or "
+        "ForestRegressor, which split categories too."
     )
 
 
@@ -93,13 +94,9 @@ def share_leaves(
         shares = np.ones(len(rows))
         if data.target.classifies:
             shares = own.dense()[np.arange(len(rows)), labels]
-        weights = counts[rows] * data.row_weights[rows]
-        if data.weights is not None and not isinstance(members, TreeMembers):
-            # Some releases of scikit-learn draw by weight, and then ignore it.
-            held = tree.arrays.leaves["weight"][leaves] * shares
-            weights = min(
-                weights, counts[rows], key=lambda w: _misfit(w, held, cells, labels)
-            )
+        weights = counts[rows].astype(float)
+        if isinstance(members, TreeMembers) or members.columns is None:
+            weights *= data.row_weights[rows]  # scikit-learn's ensembles draw by them.
         shares = _normalise(shares * _normalise(weights, cells), leaves)
         at = leaves.astype(np.int32), rows.astype(np.int32)
         parts.append(sparse.csr_array((shares, at), (len(tree.nodes), data.n_rows)))
@@ -108,14 +105,6 @@ def share_leaves(
 
 def _normalise(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return weights / np.maximum(np.bincount(groups, weights)[groups], 1e-300)
-
-
-def _misfit(
-    weights: np.ndarray, held: np.ndarray, cells: np.ndarray, labels: np.ndarray
-) -> float:
-    """Tell how far these weights are from those held, up to a factor for each class."""
-    found = np.bincount(cells, weights)[cells]
-    return np.abs(_normalise(found, labels) - _normalise(held, labels)).sum()
 
 
 def index_type(largest: int) -> Any:
