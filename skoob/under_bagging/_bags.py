@@ -1,11 +1,13 @@
 """How many rows of each class a bag takes, and which."""
 
+import reprlib
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from .._arguments import number
 from .._bags import (
     Bags,
     Resampling,
@@ -148,19 +150,56 @@ def take_share(share: Any, sizes: np.ndarray, available: np.ndarray) -> np.ndarr
 
 def _resolve(strategy: Any, data: TrainingSet) -> dict[int, int]:
     """Return the counts by class position, as imbalanced-learn reads a strategy."""
-    from imblearn.utils import check_sampling_strategy  # Slow to import.
+    if callable(strategy):
+        strategy = dict(strategy(data.target.labels[data.row_weights > 0]))
+    available = class_sizes(data)
+    if isinstance(strategy, dict):
+        return _read_counts(strategy, data.target.classes.tolist(), available)
+    present = np.flatnonzero(available).tolist()
+    minority, majority = (pick(present, key=available.item) for pick in (min, max))
+    count = available.item(minority)
+    if not isinstance(strategy, str):
+        count = _majority_count(strategy, available[present])
+        strategy = "not minority"
+    spared = {
+        "majority": set(present) - {majority},
+        "not minority": {minority},
+        "not majority": {majority},
+        "all": set(),
+    }[strategy]
+    return {label: count for label in present if label not in spared}
 
-    labels = data.target.labels[data.row_weights > 0]
-    counts = check_sampling_strategy(strategy, labels, "under-sampling")
+
+def _majority_count(ratio: float, sizes: np.ndarray) -> int:
+    """Return the majority's size at this ratio of the minority to it."""
+    if len(sizes) > 2:
+        raise ValueError(
+            f"sampling_strategy={ratio} is a ratio of two classes, but y has "
+            f"{len(sizes)}. Give a dict of counts by class."
+        )
+    if (count := int(sizes.min() / ratio)) > sizes.max():
+        raise ValueError(
+            f"sampling_strategy={ratio} asks for {count:,} rows of the majority, which "
+            f"has {sizes.max():,}. Raise the ratio."
+        )
+    return count
+
+
+def _read_counts(
+    counts: dict[Any, Any], labels: list[Any], available: np.ndarray
+) -> dict[int, int]:
     for label, count in counts.items():
-        if count < 1 or count != int(count):
+        if label not in labels or not (size := available[labels.index(label)]):
+            raise ValueError(
+                f"sampling_strategy names {label!r}, which is not present in y. Use "
+                f"the labels {reprlib.repr(labels)}."
+            )
+        if not (number(1, size).accepts(count) and count == int(count)):
             raise ValueError(
                 f"sampling_strategy asks for {count} rows of class {label!r}. Every "
-                "bag holds every class: ask for a whole number of at least 1."
+                f"bag holds every class: ask for a whole number from 1 to its {size:,}."
             )
-    return {
-        int(np.searchsorted(data.target.classes, k)): int(n) for k, n in counts.items()
-    }
+    return {labels.index(label): int(count) for label, count in counts.items()}
 
 
 def plan_under_sampling(

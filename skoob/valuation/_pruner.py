@@ -1,10 +1,9 @@
 """A sampler that drops the rows that hurt."""
 
+import contextlib
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
-# Tells scikit-learn's metadata routing that `fit_resample` is a method.
-import imblearn.base  # noqa: F401
 import numpy as np
 from sklearn.base import clone
 
@@ -13,6 +12,10 @@ from .._base import Estimator, adopt_input_tags, atomic, override, public_estima
 from .._data import Table, TrainingSet
 from ._ranks import SHARE, percentiles_within, removal_order
 from ._scorer import DataOOBScorer
+
+# Its import tells scikit-learn's metadata routing that `fit_resample` is a method.
+with contextlib.suppress(ImportError):
+    import imblearn.base  # noqa: F401
 
 
 @public_estimator
