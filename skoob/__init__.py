@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use: a program then loads only the parts of scikit-learn it needs.
 _HOMES = {
@@ -42,3 +42,8 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _blank(name: str) -> Any:
+    """Return an estimator with no state yet. Pickles name this function."""
+    return object.__new__(__getattr__(name))

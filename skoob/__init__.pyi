@@ -1,4 +1,6 @@
 # What `__init__.py` imports on first use, for type checkers and editors.
+from sklearn.base import BaseEstimator
+
 from .conformal._classifier import OOBConformalClassifier as OOBConformalClassifier
 from .conformal._regressor import OOBConformalRegressor as OOBConformalRegressor
 from .ensemble._bagged import BaggedClassifier as BaggedClassifier
@@ -25,3 +27,5 @@ from .valuation._removal import removal_curve as removal_curve
 from .valuation._scorer import DataOOBScorer as DataOOBScorer
 
 __version__: str
+
+def _blank(name: str) -> BaseEstimator: ...

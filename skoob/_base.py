@@ -16,14 +16,15 @@ from typing import (
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import get_tags
+from sklearn.utils import get_tags, metadata_routing
 from sklearn.utils.validation import validate_data
+
+import skoob
 
 from ._arguments import Rules, check_arguments
 from ._data import Schema, Table, TrainingSet, read_training_set
 from ._data.table import are_records, column_labels, read_records
-from ._own_functions import list_own_functions, require_own_functions
-from ._storage import load_state, public, save_state
+from ._storage import load_state, save_state
 
 
 def atomic[Function: Callable[..., Any]](fit: Function) -> Function:
@@ -58,10 +59,14 @@ def public_estimator[Class: type](cls: Class) -> Class:
     del built.__dataclass_fields__  # Dask would take the arguments for the whole model.
     # Each `get_params` asks for this, and would else work it out again.
     built.__init__.__signature__ = inspect.signature(built.__init__)
-    return public(cls)
+    return cls
 
 
-class Estimator(BaseEstimator):
+# From 1.10, scikit-learn's own estimators get routed weights without asking for them.
+_AutoRequest: Any = getattr(metadata_routing, "AutoRequestMixin", object)
+
+
+class Estimator(BaseEstimator, _AutoRequest):
     """The base of skoob's estimators. `_rules` says what each argument may be."""
 
     _rules: ClassVar[Rules] = {}
@@ -131,14 +136,14 @@ class Estimator(BaseEstimator):
         return "_is_fitted" in vars(self)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if found := list_own_functions(self):
-            return self._start_loading, (found,), self.__getstate__()
-        return super().__reduce_ex__(protocol)
+        """Have a pickle give the class's public name, and not where it is defined."""
+        if not type(self).__module__.startswith("skoob."):  # A user's subclass.
+            return super().__reduce_ex__(protocol)
+        return skoob._blank, (type(self).__name__,), self.__getstate__()
 
     @classmethod
     def _start_loading(cls, own_functions: dict[str, list[str]]) -> Self:
-        """Saved models name this method. It runs before pickle reads their state."""
-        require_own_functions(cls.__name__, own_functions)
+        """Format 2 names this method, if the model holds a user's function."""
         return cls.__new__(cls)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -19,6 +19,9 @@ from ._lanes import define_lanes
 # need no atomic reference counts, and compile faster.
 _OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+# These change the machine code, but not the key of Numba's own cache.
+_CODE_SETTINGS = "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK"
+
 # Numba tests every signed index for wrap-around; hot loops use unsigned ones.
 index: Any = np.uint64
 
@@ -99,7 +102,8 @@ class _KernelCache(caching.FunctionCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         inputs = (self._py_func, signature, kernel, inlined, _instruction, define_lanes)
-        description = repr(list(_describe(inputs, seen=set())))
+        settings = [vars(numba.config)[name] for name in _CODE_SETTINGS]
+        description = repr([*_describe(inputs, seen=set()), *settings])
         digest = hashlib.sha256(description.encode()).hexdigest()
         return super()._index_key(signature, codegen), digest
 

@@ -29,12 +29,6 @@ def stored[Class: type](tag: str) -> Callable[[Class], Class]:
     return register
 
 
-def public[Class: type](cls: Class) -> Class:
-    """Have saved models name this class `skoob.<Name>`, wherever it is defined."""
-    cls.__module__ = "skoob"
-    return cls
-
-
 def require(condition: Any, what: str) -> None:
     """Refuse a model whose arrays do not fit together."""
     if not condition:

@@ -70,10 +70,6 @@ def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:
     """Return codes and the distinct values in order of appearance; missing is None."""
     # narwhals has no factorize, and on a long column a library is faster than a dict.
     if is_pandas_series(column):
-        if hasattr(_arrow_type(column), "index_type"):
-            # pandas 2.2 gives a null in an Arrow dictionary the code of a real level.
-            values = _arrow_type(column).value_type
-            column = column.astype(type(column.dtype)(values))
         codes, uniques = column.factorize(use_na_sentinel=False)
         distinct = uniques.tolist()
     elif is_polars_series(column) and len(column) > 4000 and _is_text(column):

@@ -23,7 +23,6 @@ _CODE_MARK = f" <code {sys.implementation.cache_tag} "
 _ANY_CODE = re.compile(r" <code \S+ \w+>")
 _LIBRARIES = tuple(map(sysconfig.get_path, ["stdlib", "purelib", "platlib"]))
 _UNSET = CellType()
-_NUMPY_1_STYLE: Any = False if np.__version__.startswith("1.") else "1.25"
 _OR = "\t"  # Joins digests of the same values; no `repr` of a string holds one.
 
 
@@ -122,11 +121,11 @@ def _raw_parts(X: Any) -> list[Any]:
 
 
 def _digest(*parts: Any) -> str:
-    """NumPy 2 prints `np.str_('a')` where NumPy 1 prints `'a'`, so digest both."""
+    """Digest `np.str_('a')` also as `'a'`, which models saved under NumPy 1 did."""
     printed = list(map(_as_bytes, parts))
     spellings = [printed]
     if any(isinstance(part, bytes) and b"np." in part for part in printed):
-        with np.printoptions(legacy=_NUMPY_1_STYLE):
+        with np.printoptions(legacy="1.25"):
             spellings.append(list(map(_as_bytes, parts)))
     digests = []
     for spelling in spellings:

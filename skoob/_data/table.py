@@ -266,7 +266,7 @@ def unmask(X: Any) -> Any:
     if not isinstance(X, np.ma.MaskedArray):
         return X
     if X.dtype.kind in "mM":
-        return X.filled(X.dtype.type("NaT"))
+        return np.where(np.ma.getmaskarray(X), np.array("NaT", X.dtype), X.data)
     missing: Any = np.nan if X.dtype.kind in "biuf" else None
     return np.where(X.mask, missing, X.data) if np.ma.is_masked(X) else X.data
 

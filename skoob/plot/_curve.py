@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._storage import public
 from ._axes import axes_or_new, literal
 
 _MOST_CLASSES_BY_DEFAULT = 3
@@ -12,7 +11,6 @@ _MOST_CLASSES_NAMED = 8
 _DASHES = [(0, dashes) for dashes in [(5, 2), (1, 1.5), (5, 2, 1, 2), (2, 3)]]
 
 
-@public
 class OOBCurveDisplay:
     """The out-of-bag error by member count, with its spread over seeds.
 

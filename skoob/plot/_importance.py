@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 
 from .._arguments import NONE, check_argument, integer
-from .._storage import public
 from ..importance._permutation import OOBPermutationImportance
 from ..importance._selection import best_first
 from ._axes import axes_or_new, literal
@@ -13,7 +12,6 @@ from ._axes import axes_or_new, literal
 _LONGEST_NAME = 40
 
 
-@public
 class ImportanceDisplay:
     """Sorted permutation importances, beside the decrease in impurity.
 

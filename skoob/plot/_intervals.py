@@ -6,7 +6,6 @@ import numpy as np
 
 from .._arguments import NONE, check_argument, one_of
 from .._data import read_training_set
-from .._storage import public
 from ..conformal._intervals import interval_ends
 from ..conformal._regressor import OOBConformalRegressor
 from ..conformal._scores import read_level
@@ -16,7 +15,6 @@ _LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _MOST_ROWS_DRAWN = 300
 
 
-@public
 class IntervalDisplay:
     """Each row's interval with its true target, and how often intervals hold it.
 

@@ -4,14 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._storage import public
 from ..valuation._removal import ORDERS, RemovalCurve, removal_curve
 from ._axes import axes_or_new, literal
 
 _DASHES = ("solid", "dashed", "dotted")
 
 
-@public
 class RemovalCurveDisplay:
     """Test scores as the lowest, the highest or random rows are removed.
 

@@ -7,14 +7,12 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from .._core.costs import COST_TYPES, read_costs
 from .._data import read_training_set
-from .._storage import public
 from ..under_bagging._classifier import UnderBaggingClassifier
 from ._axes import axes_or_new, literal
 
 _LEAST_CUT_ON_A_LINEAR_AXIS = 0.2
 
 
-@public
 class ThresholdDisplay:
     """Precision, recall and cost at each threshold, with the chosen one marked.
 

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 
 from .._arguments import NONE, check_argument, one_of
-from .._storage import public
 from ..valuation._row_index import load_index
 from ..valuation._scorer import DataOOBScorer
 from ._axes import axes_or_new, literal
@@ -18,7 +17,6 @@ _LONGEST_NAME = 16
 _KINDS = ("rank", "histogram", "issues")
 
 
-@public
 class DataValueDisplay:
     """Data values by rank and as a histogram for each class, and the rows to check.
 
