@@ -1,7 +1,6 @@
 """The estimators and kinds of member that tests of the `estimator` rule cross."""
 
 import numpy as np
-import sklearn
 from sklearn.ensemble import (
     BaggingClassifier,
     ExtraTreesClassifier,
@@ -36,10 +35,7 @@ SCIKIT_ENSEMBLES = {
     "bagged neighbours": BaggingClassifier(NEAREST, bootstrap_features=True),
 }
 MEMBERS = {**BAGGED_BY_SKOOB, **SCIKIT_ENSEMBLES, "voter": RidgeClassifier()}
-SKLEARN = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 TAKING_WEIGHTS = [name for name in MEMBERS if name != "pipeline"]
-if SKLEARN < (1, 8):  # Bagging passed the weights on to its members.
-    TAKING_WEIGHTS.remove("bagged neighbours")
 
 
 def noise(n_rows=300, positives=0.5):

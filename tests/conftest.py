@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 
 import pytest
@@ -14,6 +15,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+multiprocessing.set_forkserver_preload(["tests.preload"])
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,6 @@ import pandas as pd
 import polars as pl
 from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
-from imblearn.over_sampling import RandomOverSampler
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
@@ -124,7 +123,6 @@ CHOICES = {
     ],
     "remove": [1e-9, 0.5, 0.99],
     "replacement": [True],
-    "sampler": [RandomOverSampler()],
     "sampling_strategy": [0.5, "all", "majority", {0: 1}, {0: 1000}],
     "scoring": ["roc_auc", "neg_log_loss", "f1_macro", "r2", "neg_max_error"],
     "splitter": ["random"],
@@ -139,6 +137,10 @@ REPORTS = ["summary", "to_frame", "confidence_interval", "to_sklearn", "get_supp
 METHODS += ["predict_interval", "predict_set"]
 REPORTS += ["oob_score_interval"]
 outcomes = Counter()
+with contextlib.suppress(ImportError):
+    from imblearn.over_sampling import RandomOverSampler
+
+    CHOICES["sampler"] = [RandomOverSampler()]
 
 
 def rarely(draw):

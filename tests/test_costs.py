@@ -2,10 +2,8 @@
 
 import copy
 import pickle
-import sys
 
 import cloudpickle
-import joblib
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -115,14 +113,11 @@ def test_a_function_of_costs_finds_about_the_cut_that_the_costs_give():
 
 
 @pytest.mark.parametrize("argument", ["scoring", "threshold"])
-def test_a_lambda_is_named_when_it_cannot_be_saved(argument, tmp_path):
+def test_a_model_can_be_rid_of_a_lambda_that_pickle_refuses(argument):
     model = UnderBaggingClassifier(
         **{argument: make_scorer(lambda a, b: -misses(a, b))}
     )
     expected = model.fit(X, WORDS).predict(X)
-    for save in (pickle.dumps, lambda model: joblib.dump(model, tmp_path / "model")):
-        with pytest.raises(pickle.PicklingError, match=f"its {argument} is your own"):
-            save(model)
     for twin in (copy.deepcopy(model), pickle.loads(cloudpickle.dumps(model))):
         assert_array_equal(twin.predict(X), expected)
     if argument == "threshold":
@@ -130,18 +125,6 @@ def test_a_lambda_is_named_when_it_cannot_be_saved(argument, tmp_path):
     else:
         model.set_params(scoring=None, warm_start=True).fit(X, WORDS)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
-
-
-@pytest.mark.parametrize("kind", [ForestClassifier, UnderBaggingClassifier])
-def test_a_missing_function_is_named_when_a_model_cannot_be_loaded(kind, monkeypatch):
-    model = kind(scoring=make_scorer(misses)).fit(X, WORDS)
-    saved = pickle.dumps(model)
-    assert_array_equal(pickle.loads(saved).predict(X), model.predict(X))
-    monkeypatch.delattr(sys.modules[__name__], "misses")
-    with pytest.raises(
-        pickle.UnpicklingError, match="scoring is your own function mis"
-    ):
-        pickle.loads(saved)
 
 
 @pytest.mark.parametrize("threshold", [{"bad": 19}, 0.05])

@@ -1,6 +1,8 @@
 """Every snippet in the README, the manual and the docstrings runs, as do examples."""
 
+import contextlib
 import doctest
+import inspect
 import re
 import runpy
 import sys
@@ -50,7 +52,19 @@ def test_a_pages_snippets_run_in_order(page):
             assert count_failures(test) == 0
             names = test.globs
         else:
-            exec(compile(source, str(page), "exec"), names)
+            with skipping_missing_extras():
+                exec(compile(source, str(page), "exec"), names)
+
+
+@contextlib.contextmanager
+def skipping_missing_extras():
+    """One has no build for the newest Python; the other holds scikit-learn back."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in ("onnxruntime", "imblearn"):
+            raise
+        pytest.skip(str(error))
 
 
 def count_failures(test):
@@ -65,7 +79,7 @@ def count_failures(test):
 def test_a_public_names_docstring_examples_hold(name):
     public = getattr(skoob, name)
     assert public.__doc__
-    # `doctest`'s own finder skips methods, whose module is not their class's "skoob".
+    # `doctest`'s own finder skips inherited methods.
     parts = [getattr(public, part, None) for part in dir(public) if part[0] != "_"]
     own = [part for part in parts if getattr(part, "__module__", "")[:5] == "skoob"]
     own += [part for part in parts if isinstance(part, property)]
@@ -78,7 +92,8 @@ def test_a_public_names_docstring_examples_hold(name):
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.name)
 def test_an_example_runs_without_arguments(script, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script)])
-    runpy.run_path(str(script), run_name="__main__")
+    with skipping_missing_extras():
+        runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
 
 
@@ -93,3 +108,8 @@ def test_the_readme_lists_every_page_and_the_reference_every_name():
     unlisted = [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme]
     assert unlisted == ["index.md"]
     assert sorted(re.findall(r":: skoob\.(\w+)", reference)) == skoob.__all__
+
+
+@pytest.mark.parametrize("name", skoob.__all__)
+def test_a_public_names_source_can_be_found(name):
+    assert re.search(rf"(class|def) {name}\b", inspect.getsource(getattr(skoob, name)))

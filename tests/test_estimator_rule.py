@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from imblearn.ensemble import RUSBoostClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -28,7 +27,6 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
 
 import skoob
 from tests.cases import MEMBERS, NEAREST, WRAPPERS, above_chance, noise, result, signal
@@ -276,12 +274,6 @@ def test_members_without_probabilities_vote(member):
     votes = tracker.oob_decision_function_ * tracker.oob_counts_[:, None]
     assert_allclose(votes, votes.round())
     assert tracker.oob_score_ > 0.75
-
-
-def test_imbalanced_learn_s_boosting_is_bagged_like_any_estimator():
-    boosting = RUSBoostClassifier(DecisionTreeClassifier(max_depth=1), n_estimators=1)
-    tracker = skoob.OOBTrackingForest(boosting, 8, random_state=0).fit(X, Y)
-    assert tracker.oob_score_ > 0.7
 
 
 @pytest.mark.parametrize("member", MEMBERS)

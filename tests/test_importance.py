@@ -205,7 +205,9 @@ def test_a_saved_model_is_the_same_and_holds_no_rows():
     model = fit(X, y, feature_groups={"pair": [0, 1]}, max_features=1)
     saved = skops.io.dumps(model)
     trusted = skops.io.get_untrusted_types(data=saved)
-    assert not [name for name in trusted if "._" in name]
+    assert {name.split(".")[-1] for name in trusted if "skoob" in name} <= {
+        *skoob.__all__
+    }
     assert X[0].tobytes() not in pickle.dumps(model)
     for loaded in (pickle.loads(pickle.dumps(model)), skops.io.loads(saved, trusted)):
         pd.testing.assert_frame_equal(loaded.to_frame(), model.to_frame())

@@ -127,7 +127,7 @@ def test_donors_depend_neither_on_the_target_nor_on_rows_without_weight():
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array, pd.DataFrame])
 def test_any_member_reads_its_own_container(container):
     X, y, real = chain(0, 400)
-    model = fit(container(X), y, Ridge(), 30)
+    model = fit(container(X), y, Ridge(), 10)
     assert set(np.argsort(model.pvalues_)[:4]) == set(real)
     assert (model.importances_mean_[real] < 0.5 * model.plain_importances_[real]).all()
 

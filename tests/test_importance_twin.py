@@ -19,7 +19,6 @@ from skoob.ensemble._sources import read_ensemble
 from skoob.importance import _passes
 from skoob.importance._matching import Matches, match_rows
 from skoob.importance._shuffles import Shuffle, matched_donors, shuffled_rows
-from tests.cases import SKLEARN
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -181,7 +180,7 @@ SCORES = {
     "neg_mean_absolute_error": lambda y, p, w: -np.average(abs(y - p[:, 0]), weights=w),
     "r2": lambda y, p, w: metrics.r2_score(y, p[:, 0], sample_weight=w),
 }
-TWO_CLASSES_ONLY = {"roc_auc", "neg_brier_score"} if SKLEARN < (1, 7) else {"roc_auc"}
+TWO_CLASSES_ONLY = {"roc_auc"}
 CLASSIFIERS = [
     skoob.ForestClassifier(),
     skoob.ForestClassifier(min_samples_leaf=4),

@@ -96,6 +96,14 @@ def test_an_edit_in_another_file_reaches_the_kernel(
     assert run() == (expected, True)
 
 
+@pytest.mark.parametrize(("name", "value"), [("OPT", 0), ("BOUNDSCHECK", 1)])
+def test_other_settings_of_numba_get_kernels_of_their_own(run, name, value):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(numba.config, name, type(numba.config.OPT)(value))
+        assert run() == (1112, False)
+    assert run() == (1112, True)
+
+
 def test_an_edit_that_no_kernel_uses_compiles_nothing(run, tmp_path):
     edit(tmp_path / "probe_constants.py", "UNUSED = 1", "UNUSED = 2")
     edit(tmp_path / "probe_helpers.py", "class Pair", "# A comment.\nclass Pair")

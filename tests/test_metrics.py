@@ -4,7 +4,6 @@ from functools import cache, partial
 
 import numpy as np
 import pytest
-from imblearn import metrics as imbalanced
 from sklearn import config_context, metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.dummy import DummyClassifier
@@ -67,9 +66,6 @@ def by_hand(name, target, weighted):
         return None
     unweighted = weights is None or name == "neg_max_error"
     extra = {} if unweighted else {"sample_weight": weights[kept]}
-    if name == "neg_brier_score" and target == "three classes":  # From version 1.7 on.
-        losses = ((outputs - np.eye(3)[y]) ** 2).sum(axis=1)
-        return -np.average(losses, weights=weights)
     try:
         return metrics.get_scorer(name)(echo, outputs[kept], y[kept], **extra)
     except TypeError, ValueError:
@@ -99,9 +95,6 @@ def test_a_name_that_does_not_suit_the_target_fails_before_any_member_is_fitted(
         model.fit(X, TARGETS["three classes"])
 
 
-geometric_mean = imbalanced.geometric_mean_score
-index_balanced = imbalanced.make_index_balanced_accuracy()(geometric_mean)
-sensitivity_of_yes = partial(imbalanced.sensitivity_score, pos_label="yes")
 recall_of_no = partial(metrics.recall_score, pos_label="no")
 
 
@@ -113,11 +106,6 @@ def hits(truth, guess, sample_weight=None):
 @pytest.mark.parametrize(
     ("scoring", "function"),
     [
-        (geometric_mean, geometric_mean),
-        (metrics.make_scorer(geometric_mean), geometric_mean),
-        (index_balanced, index_balanced),
-        (imbalanced.sensitivity_score, sensitivity_of_yes),
-        (imbalanced.specificity_score, recall_of_no),
         (recall_of_no, recall_of_no),
         (metrics.make_scorer(metrics.recall_score, pos_label="no"), recall_of_no),
         (metrics.cohen_kappa_score, metrics.cohen_kappa_score),
@@ -125,6 +113,10 @@ def hits(truth, guess, sample_weight=None):
     ],
 )
 def test_a_metric_of_labels_gets_labels_and_weights(scoring, function, weights):
+    assert_scores_labels(scoring, function, weights)
+
+
+def assert_scores_labels(scoring, function, weights):
     model = fit(scoring, weights=weights)
     guess = model.classes_[model.oob_decision_function_.argmax(axis=1)]
     rescaled = None if weights is None else weights / weights.mean()

@@ -53,9 +53,8 @@ def in_pipeline(name):
     if name == "OOBProximity":  # Its weights are too small for a penalised model.
         steps.append(Normalizer())
     if name == "DataOOBPruner":
-        import imblearn.pipeline
-
-        return imblearn.pipeline.make_pipeline(*steps, LogisticRegression())
+        sampling = pytest.importorskip("imblearn.pipeline")
+        return sampling.make_pipeline(*steps, LogisticRegression())
     return make_pipeline(
         *steps, *([] if name in PREDICTORS else [LogisticRegression()])
     )

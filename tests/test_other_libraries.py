@@ -1,18 +1,13 @@
-"""Members, samplers and ensembles of other libraries, as they really behave."""
+"""Members and ensembles of other libraries, as they really behave."""
 
 import pickle
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 import skops.io
-from imblearn.over_sampling import SMOTE, RandomOverSampler
-from imblearn.pipeline import make_pipeline as make_sampling_pipeline
-from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_blobs
 from sklearn.ensemble import (
@@ -26,7 +21,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 import skoob
@@ -173,7 +168,8 @@ def test_renumbered_members_are_saved_without_a_private_class():
     model = skoob.BaggedClassifier(Numbering(), 2, random_state=0).fit(BLOBS, NAMES)
     saved = skops.io.dumps(model)
     types = skops.io.get_untrusted_types(data=saved)
-    assert [name for name in types if "skoob" in name] == ["skoob.BaggedClassifier"]
+    (own,) = [name for name in types if "skoob" in name]
+    assert own.endswith(".BaggedClassifier")
     reloaded = skops.io.loads(saved, trusted=types)
     assert_array_equal(reloaded.predict(BLOBS), model.predict(BLOBS))
 
@@ -184,18 +180,10 @@ def test_classes_that_an_argument_names_are_never_renumbered():
         skoob.BaggedClassifier(member, 2).fit(BLOBS, NAMES)
 
 
-def test_a_pipeline_with_smote_is_under_bagged_on_three_uneven_classes():
-    member = make_sampling_pipeline(SMOTE(), LogisticRegression())
-    model = skoob.UnderBaggingClassifier(member, 15, random_state=0).fit(BLOBS, NAMES)
-    assert model.oob_score_ > 0.9
-    with pytest.raises(ValueError, match="with a sampler takes no sample_weight"):
-        model.fit(BLOBS, NAMES, sample_weight=1 + CODES)
-
-
 @pytest.mark.parametrize(
     "member",
     [
-        make_pipeline(StandardScaler(), LogisticRegression()),
+        make_pipeline(MinMaxScaler(), LogisticRegression()),
         CalibratedClassifierCV(GaussianNB(), cv=2),
         AdaBoostClassifier(n_estimators=2),
     ],
@@ -218,42 +206,3 @@ def test_a_step_that_requests_the_weights_gets_them():
         model = skoob.BaggedClassifier(member, 1, random_state=0).fit(X, Y, WEIGHTS)
     bag = model.estimators_samples_[0]
     assert_allclose(model.estimators_[0][0].mean_, np.average(X[bag], 0, WEIGHTS[bag]))
-
-
-class Recorder(ClassifierMixin, BaseEstimator):
-    def fit(self, X, y, sample_weight=None):
-        self.X_, self.weights_, self.classes_ = X, sample_weight, np.unique(y)
-        return self
-
-    def predict(self, X):
-        return self.classes_[np.zeros(len(X), dtype=int)]
-
-
-@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, pl.DataFrame])
-def test_a_member_gets_the_rows_that_the_sampler_moved(container):
-    sampler = RandomOverSampler(shrinkage=3)
-    model = skoob.UnderBaggingClassifier(Recorder(), 9, sampler=sampler, random_state=0)
-    member = model.fit(container(X), Y, WEIGHTS).estimators_[0]
-    origins = model.estimators_samples_[0]
-    moved = (np.asarray(member.X_) != X[origins]).all(axis=1)
-    assert moved.sum() == len(origins) - len(set(origins)) > 0
-    assert_allclose(member.weights_, WEIGHTS[origins] / WEIGHTS.mean())
-
-
-@pytest.mark.parametrize("sampler", [RandomOverSampler(), RandomUnderSampler()])
-def test_rows_that_a_sampler_only_selects_keep_their_types(sampler):
-    frame = pd.DataFrame(
-        {
-            "number": np.where(X[:, 0] > 2, np.nan, X[:, 0]),
-            "count": np.arange(len(Y)),
-            "level": pd.Categorical(np.where(X[:, 1] > 0, "a", "b")),
-            "date": pd.date_range("2020-01-01", periods=len(Y)),
-        }
-    )
-    model = skoob.UnderBaggingClassifier(Recorder(), 9, sampler=sampler, random_state=0)
-    got = model.fit(frame, Y).estimators_[0].X_.reset_index(drop=True)
-    assert got.equals(frame.iloc[model.estimators_samples_[0]].reset_index(drop=True))
-    frame = pl.from_pandas(frame)
-    got = model.fit(frame, Y).estimators_[0].X_
-    assert got.schema == frame.schema
-    assert got.equals(frame[model.estimators_samples_[0]])

@@ -1,5 +1,6 @@
 """Threads, processes and a Dask cluster give the same results as one core."""
 
+import functools
 import multiprocessing
 import os
 import threading
@@ -71,11 +72,15 @@ def fit(case, n_jobs):
     return results(make(name, n_jobs=n_jobs, **arguments).fit(X, y), X[:50])
 
 
+@functools.cache
+def fit_on_one_core(case):
+    with joblib.parallel_config(backend="sequential"):
+        return fit(case, n_jobs=1)
+
+
 @pytest.mark.parametrize("case", MODELS)
 def test_each_back_end_gives_the_results_of_one_core(backend, case):
-    with joblib.parallel_config(backend="sequential"):
-        expected = fit(case, n_jobs=1)
-    assert_same_results(fit(case, n_jobs=2), expected)
+    assert_same_results(fit(case, n_jobs=2), fit_on_one_core(case))
 
 
 class Traveller(list):
@@ -179,9 +184,9 @@ def work_in_a_pool(case):
 
 def test_inside_a_multiprocessing_pool_a_fit_takes_threads():
     cases = ["curve", "python members"]
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
+    with multiprocessing.Pool(1) as pool:
         for case, found in zip(cases, pool.map(work_in_a_pool, cases), strict=True):
-            assert_same_results(found, fit(case, n_jobs=1))
+            assert_same_results(found, fit_on_one_core(case))
 
 
 def test_n_jobs_may_come_from_joblib_s_configuration():

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from imblearn.pipeline import Pipeline
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn import config_context
@@ -14,9 +13,9 @@ from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skoob import DataOOBPruner, DataOOBScorer, ForestRegressor
-from tests.checks import bagged_checks
 from tests.test_valuation_issues import flipped
 from tests.test_values import table
 
@@ -27,7 +26,11 @@ def pruner(remove="issues", n_estimators=50):
     return DataOOBPruner(DataOOBScorer(None, n_estimators), remove, random_state=0)
 
 
-@bagged_checks([pruner(n_estimators=5)])
+def sampling_pipeline(steps):
+    return pytest.importorskip("imblearn.pipeline").Pipeline(steps)
+
+
+@parametrize_with_checks([pruner(n_estimators=5)])
 def test_it_passes_the_checks(estimator, check):
     check(estimator)
 
@@ -39,7 +42,7 @@ def test_pruning_flipped_labels_helps_a_model(model):
     X, truth = table(2000)
     train, test = (X[:800], flipped(truth[:800], 0.2)), (X[800:], truth[800:])
     before = model.fit(*train).score(*test)
-    pipeline = Pipeline([("prune", pruner()), ("model", model)])
+    pipeline = sampling_pipeline([("prune", pruner()), ("model", model)])
     seeded = (pipeline.set_params(prune__random_state=seed) for seed in range(20))
     assert np.mean([each.fit(*train).score(*test) for each in seeded]) > before + 0.05
 
@@ -48,7 +51,9 @@ def test_a_search_tunes_how_much_to_remove():
     X, truth = table(600)
     steps = [("prune", DataOOBPruner(random_state=0)), ("knn", KNeighborsClassifier(1))]
     grid = {"prune__remove": [0, 0.3], "prune__scorer__n_estimators": [30]}
-    search = GridSearchCV(Pipeline(steps), grid, cv=2).fit(X, flipped(truth, 0.2))
+    search = GridSearchCV(sampling_pipeline(steps), grid, cv=2).fit(
+        X, flipped(truth, 0.2)
+    )
     assert search.best_params_["prune__remove"] == 0.3
 
 
@@ -94,7 +99,7 @@ def test_rows_without_a_value_are_kept():
 def test_groups_are_routed_to_the_scorer_through_a_pipeline():
     (X, y), groups = table(), np.arange(120) // 4
     expected = DataOOBScorer(None, 50, random_state=0).fit(X, y, groups=groups)
-    pipeline = Pipeline([("prune", pruner()), ("knn", KNeighborsClassifier())])
+    pipeline = sampling_pipeline([("prune", pruner()), ("knn", KNeighborsClassifier())])
     with config_context(enable_metadata_routing=True):
         pipeline.fit(X, y, groups=groups)
     assert_array_equal(pipeline[0].scorer_.values_, expected.values_)

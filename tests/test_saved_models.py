@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import pkgutil
 import subprocess
 import sys
 
@@ -224,3 +225,24 @@ for path in sys.argv[1:]:
 """
     assert FIXTURES
     subprocess.run([sys.executable, "-c", script, *FIXTURES], check=True)
+
+
+def test_public_classes_stay_in_the_modules_that_skops_files_name():
+    released = {
+        "conformal._classifier": "OOBConformalClassifier",
+        "conformal._regressor": "OOBConformalRegressor",
+        "ensemble._bagged": "BaggedClassifier BaggedRegressor",
+        "ensemble._forest": "ForestClassifier ForestRegressor",
+        "importance._permutation": "OOBPermutationImportance",
+        "model_selection._search": "OOBSearchCV",
+        "proximity._proximity": "OOBProximity",
+        "tracking._tracker": "OOBTrackingForest",
+        "tree._trees": "TreeClassifier TreeRegressor",
+        "under_bagging._classifier": "UnderBaggingClassifier",
+        "valuation._pruner": "DataOOBPruner",
+        "valuation._scorer": "DataOOBScorer",
+    }
+    for module, names in released.items():
+        for name in names.split():
+            found = pkgutil.resolve_name(f"skoob.{module}:{name}")
+            assert found is getattr(skoob, name)

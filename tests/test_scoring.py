@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-from imblearn.metrics import macro_averaged_mean_absolute_error, sensitivity_score
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.frozen import FrozenEstimator
@@ -81,7 +80,7 @@ def of_class(label, function=metrics.f1_score, **options):
     [
         ("f1", of_class("bad")),
         (metrics.make_scorer(metrics.f1_score), of_class("bad")),
-        (sensitivity_score, of_class("bad", metrics.recall_score)),
+        (metrics.recall_score, of_class("bad", metrics.recall_score)),
         (
             "average_precision",
             of_class(
@@ -193,10 +192,6 @@ def test_a_librarys_metric_knows_its_direction_and_input(figures):
         figures(SIGNAL, "neg_mean_absolute_error"),
     )
     assert_allclose(figures(WORDS, metrics.roc_auc_score), figures(WORDS, "roc_auc"))
-    assert_allclose(
-        1 + np.array(from_ensemble(RARE, macro_averaged_mean_absolute_error)),
-        from_ensemble(RARE, "balanced_accuracy"),
-    )
 
 
 @pytest.fixture(scope="module")

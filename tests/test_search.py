@@ -7,8 +7,6 @@ import pytest
 import skops.io
 from hypothesis import given
 from hypothesis import strategies as st
-from imblearn.over_sampling import SMOTE, RandomOverSampler
-from imblearn.pipeline import Pipeline as SamplingPipeline
 from scipy.stats import randint
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -141,8 +139,6 @@ def test_failed_candidates_get_the_error_score():
 @pytest.mark.parametrize(
     "step",
     [
-        SMOTE(),
-        RandomOverSampler(),
         SelectKBest(k=2),
         SelectFromModel(LogisticRegression()),
         make_column_transformer((TargetEncoder(), [0])),
@@ -152,7 +148,7 @@ def test_failed_candidates_get_the_error_score():
 @pytest.mark.parametrize("from_grid", [False, True])
 def test_a_step_that_would_leak_is_refused_by_name(step, from_grid):
     first = "passthrough" if from_grid else step
-    pipeline = SamplingPipeline([("culprit", first), ("forest", ForestClassifier(5))])
+    pipeline = Pipeline([("culprit", first), ("forest", ForestClassifier(5))])
     grid = {"culprit": ["passthrough", step]} if from_grid else {}
     with pytest.raises(ValueError, match=r"'culprit'.*inside each bag.*GridSearchCV"):
         OOBSearchCV(pipeline, grid).fit(X, y)

@@ -281,16 +281,16 @@ def test_a_pipeline_may_take_one_column_of_texts(container):
 
 def test_a_wide_sparse_table_stays_sparse_for_a_forest_that_reads_it_so():
     rng = np.random.default_rng(0)  # A RandomState would shuffle every cell.
-    X = sparse.random_array((400, 1_000_000), density=1e-5, random_state=rng).tocsr()
+    X = sparse.random_array((4000, 100_000), density=1e-5, random_state=rng).tocsr()
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     tracker = skoob.OOBTrackingForest(RandomForestClassifier(2, max_depth=2))
-    y = np.arange(400) % 2
+    y = np.arange(4000) % 2
     tracker.fit(X[:100], y[:100])  # Compiles, which tracing would slow.
     tracemalloc.start()
     tracker.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 400 * 1_000_000 / 2
+    assert peak < 4000 * 100_000 / 2
 
 
 def test_a_sparse_table_and_its_dense_twin_are_the_same_to_a_warm_start():

@@ -8,8 +8,6 @@ import pytest
 import skops.io
 from hypothesis import given
 from hypothesis import strategies as st
-from imblearn.over_sampling import SMOTE
-from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from joblib import parallel_config
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification, make_regression
@@ -213,13 +211,10 @@ def test_a_warm_start_refuses_a_change_and_keeps_the_model(
 def test_steps_that_learn_from_labels_cannot_leak_from_inside_the_bag():
     rng = np.random.default_rng(0)
     noise, labels = rng.normal(size=(200, 500)), np.arange(200) % 4 == 0
-    for pipeline in (
-        make_pipeline(SelectKBest(k=10), ForestClassifier(5)),
-        make_sampling_pipeline(SMOTE(), ForestClassifier(5)),
-    ):
-        model = OOBTrackingForest(pipeline, 15, scoring="roc_auc", random_state=0)
-        # Chance, plus two standard errors of an AUC with 50 positives in 200.
-        assert model.fit(noise, labels).oob_score_ < 0.5 + 2 * 0.047
+    pipeline = make_pipeline(SelectKBest(k=10), ForestClassifier(5))
+    model = OOBTrackingForest(pipeline, 15, scoring="roc_auc", random_state=0)
+    # Chance, plus two standard errors of an AUC with 50 positives in 200.
+    assert model.fit(noise, labels).oob_score_ < 0.5 + 2 * 0.047
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,6 @@ import warnings
 
 import numpy as np
 import pytest
-from imblearn.ensemble import (
-    BalancedBaggingClassifier,
-    BalancedRandomForestClassifier,
-    EasyEnsembleClassifier,
-)
-from imblearn.over_sampling import SMOTE, RandomOverSampler
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -42,6 +36,8 @@ from tests.cases import (
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+RARE = noise(positives=0.1)[1]
+
 
 def fit(wrapper, member, X, y, n_estimators=12, sample_weight=None, **options):
     member = MEMBERS[member] if isinstance(member, str) else member
@@ -71,8 +67,6 @@ def test_nothing_is_learnt_from_noise(member):
         {"replacement": True},
         {"estimator": NEAREST},
         {"estimator": RandomForestClassifier(3)},
-        {"sampler": SMOTE()},
-        {"sampler": RandomOverSampler()},
     ],
 )
 def test_balanced_bags_learn_nothing_from_noise(options):
@@ -86,7 +80,7 @@ def test_balanced_bags_learn_nothing_from_noise(options):
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 @pytest.mark.parametrize("member", ["skoob forest", "random forest", "tree"])
 def test_rows_copied_before_the_fit_get_a_warning(wrapper, member, container):
-    X, y = RandomOverSampler(random_state=0).fit_resample(*noise(positives=0.1))
+    X, y = (a.repeat(1 + 8 * RARE, axis=0) for a in (noise()[0], RARE))
     with pytest.warns(UserWarning, match=r"exact copies.*UnderBagging.*groups"):
         fit(wrapper, member, container(X), y, 3)
 
@@ -203,9 +197,6 @@ def test_each_member_of_bagging_gets_its_own_columns(member, columns):
 @pytest.mark.parametrize(
     ("ensemble", "message"),
     [
-        (BalancedRandomForestClassifier(n_estimators=2), "UnderBaggingClassifier"),
-        (BalancedBaggingClassifier(n_estimators=2), "UnderBaggingClassifier"),
-        (EasyEnsembleClassifier(1, GaussianNB()), "UnderBaggingClassifier"),
         (ExtraTreesClassifier(2), "bootstrap=True"),
         (BaggingClassifier(n_estimators=2, bootstrap=False), "bootstrap=True"),
         (skoob.ForestClassifier(2, bootstrap=False), "bootstrap=True"),

@@ -1,10 +1,7 @@
 """Bags, samplers, calibration and thresholds of the under-bagging classifier."""
 
 import numpy as np
-import polars as pl
 import pytest
-from imblearn.over_sampling import SMOTE, RandomOverSampler
-from imblearn.under_sampling import NearMiss, RandomUnderSampler, TomekLinks
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import expit
@@ -22,6 +19,17 @@ from skoob import UnderBaggingClassifier
 from tests.checks import bagged_checks
 
 tolerate_uncovered = pytest.mark.filterwarnings("ignore:.*never out of bag")
+STRATEGIES = [
+    (0.5, (200, 20), (40, 20)),
+    (1, (20, 200), (20, 20)),
+    ("majority", (200, 50, 20), (20, 50, 20)),
+    ("majority", (50, 50, 20), (20, 50, 20)),
+    ("not minority", (200, 50, 20), (20, 20, 20)),
+    ("not majority", (200, 50, 20), (200, 20, 20)),
+    ("all", (200, 50, 20), (20, 20, 20)),
+    ({0: 33, 1: 7}, (200, 50, 20), (33, 7, 20)),
+    (lambda y: {0: int((y == 1).sum())}, (200, 50, 20), (50, 50, 20)),
+]
 
 
 def classes_of(*sizes, seed=0):
@@ -49,25 +57,28 @@ def test_the_calibrated_classifier_passes_the_checks(estimator, check):
 
 
 @tolerate_uncovered
-@pytest.mark.parametrize(
-    ("strategy", "sizes"),
-    [
-        (0.5, (200, 20)),
-        ("majority", (200, 50, 20)),
-        ("not minority", (200, 50, 20)),
-        ("not majority", (200, 50, 20)),
-        ("all", (200, 50, 20)),
-        ({0: 33, 1: 7}, (200, 50, 20)),
-        (lambda y: {0: int((y == 1).sum())}, (200, 50, 20)),
-    ],
-)
-def test_strategies_mean_what_they_do_in_imbalanced_learn(strategy, sizes):
+@pytest.mark.parametrize(("strategy", "sizes", "expected"), STRATEGIES)
+def test_each_strategy_takes_its_rows_of_each_class(strategy, sizes, expected):
     X, y = classes_of(*sizes)
-    expected = RandomUnderSampler(sampling_strategy=strategy).fit_resample(X, y)[1]
     model = UnderBaggingClassifier(
         None, 5, sampling_strategy=strategy, minority_fraction=1.0
     )
-    assert bag_counts(model.fit(X, y), y) == {tuple(np.bincount(expected))}
+    assert bag_counts(model.fit(X, y), y) == {expected}
+
+
+@pytest.mark.parametrize(
+    ("strategy", "sizes", "message"),
+    [
+        (0.5, (50, 20, 9), "ratio of two classes, but y has 3"),
+        (0.1, (50, 20), "200 rows of the majority, which has 50"),
+        ({2: 5}, (50, 20), "names 2, which is not present"),
+        ({1: 21}, (50, 20), "from 1 to its 20"),
+        (lambda y: {1: 2.5}, (50, 20), "a whole number"),
+    ],
+)
+def test_a_strategy_that_the_classes_cannot_meet_is_refused(strategy, sizes, message):
+    with pytest.raises(ValueError, match=message):
+        UnderBaggingClassifier(sampling_strategy=strategy).fit(*classes_of(*sizes))
 
 
 @pytest.mark.parametrize("replacement", [False, True])
@@ -135,30 +146,6 @@ def test_the_classic_recipe_without_inner_bags_gives_nan_and_the_reason():
         model = UnderBaggingClassifier(minority_fraction=1.0, random_state=0).fit(X, y)
     assert_array_equal(np.isnan(model.oob_decision_function_[:, 0]), y == 1)
     assert np.isnan(model.oob_score_)
-
-
-@pytest.mark.parametrize(
-    "sampler", [SMOTE(), RandomOverSampler(), NearMiss(), TomekLinks()]
-)
-def test_a_sampler_inside_the_bags_scores_chance_on_noise(sampler):
-    X, y = classes_of(500, 100)
-    model = UnderBaggingClassifier(
-        None, 50, sampler=sampler, scoring="roc_auc", random_state=0
-    )
-    assert model.fit(X, y).oob_score_ < 0.5 + 3 * 0.032
-
-
-@tolerate_uncovered
-def test_a_sampler_does_the_balancing_and_its_rows_are_reported():
-    X, y = classes_of(500, 100)
-    model = UnderBaggingClassifier(KNeighborsClassifier(), 3, sampler=NearMiss()).fit(
-        X, y
-    )
-    assert bag_counts(model, y) == {(80, 80)}
-    model.set_params(sampler=SMOTE()).fit(pl.DataFrame(X), y)
-    assert {member.n_samples_fit_ for member in model.estimators_} == {800}
-    with pytest.raises(ValueError, match="SMOTE makes new rows"):
-        model.fit(X, y, sample_weight=1 + y)
 
 
 @pytest.mark.parametrize("calibration", ["sigmoid", "isotonic"])
@@ -250,9 +237,7 @@ def test_calibration_and_the_cut_do_not_flatter_the_figures_on_noise():
     ("arguments", "message"),
     [
         ({"threshold": 0.3}, "cut between two classes"),
-        ({"sampling_strategy": 0.5}, "binary"),
         ({"sampling_strategy": {0: 0}}, "Every bag holds every class"),
-        ({"sampling_strategy": {0: 999}}, "less or equal"),
         ({"estimator": skoob.TreeRegressor()}, "must be a classifier"),
     ],
 )

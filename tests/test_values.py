@@ -31,6 +31,7 @@ from skoob import (
     DataOOBScorer,
     ForestClassifier,
     ForestRegressor,
+    TreeClassifier,
     UnderBaggingClassifier,
 )
 from skoob.valuation._point_scores import mean_intervals
@@ -270,7 +271,7 @@ def test_the_table_keeps_the_row_index_through_saving(index):
     kept = scorer.to_frame().index
     assert kept.equals(index)
     assert (kept.dtype, kept.names) == (index.dtype, index.names)
-    trusted = ["skoob.DataOOBScorer", "skoob.ForestClassifier", "skoob.TreeClassifier"]
+    trusted = [DataOOBScorer, ForestClassifier, TreeClassifier]
     for loaded in (
         pickle.loads(pickle.dumps(scorer)),
         skops.io.loads(skops.io.dumps(scorer), trusted=[*trusted, "numpy.dtype"]),

@@ -42,7 +42,7 @@ def fitted_models(X, y):
 
 
 def draw_region(ax, model, X, y):
-    xx0, xx1 = np.meshgrid(*[np.linspace(-4, 4, 100)] * 2)
+    xx0, xx1 = np.meshgrid(*[np.linspace(-4, 4, 60)] * 2)
     shares = model.predict_proba(np.column_stack([xx0.ravel(), xx1.ravel()]))[:, 1]
     shares, cut = shares.reshape(xx0.shape), getattr(model, "threshold_", 0.5)
     ax.contourf(xx0, xx1, shares, [cut, 1], colors="C1", alpha=0.35)

@@ -1,8 +1,7 @@
 """Writes a small saved model of each estimator, with the results that it must give.
 
-Run `python -m tests.saved_models.write` under the oldest supported versions, whose
-pickles the newer ones read. Each format has its own folder. Once a format has been
-released its folder never changes: a later skoob must still open it.
+Run `python -m tests.saved_models.write`. Each format has its own folder. Once a format
+has been released its folder never changes: a later skoob must still open it.
 """
 
 import json
