@@ -3,7 +3,9 @@
 Name the parts to run, or none for all. Times are CPU seconds on one thread.
 """
 
+import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -95,9 +97,71 @@ def shap_values(n_trees=20, n_rows=1000):
         )
 
 
-def onnx():
+def onnx_feed(exported, X):
+    """A table as the inputs of an ONNX model."""
+    if isinstance(X, np.ndarray):
+        return {"X": X}
+    feed = {}
+    for wanted, (name, cells) in zip(exported.graph.input, X.items(), strict=True):
+        cells = cells.astype(object)
+        if "text" in wanted.doc_string:
+            cells = cells.map(str).where(cells.notna(), "").to_numpy(object)
+        elif wanted.doc_string == "ignored":
+            cells = np.full(len(cells), np.nan)
+        else:
+            truth = {r"(?i)^\s*true$": 1, r"(?i)^\s*false$": 0}
+            cells = cells.replace(truth, regex=True).to_numpy(np.float64)
+        feed[str(name)] = cells[:, None]
+    return feed
+
+
+def onnx_session(exported):
     import onnxruntime
 
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(exported.SerializeToString(), options)
+
+
+def upper_case(X):
+    return X.map(lambda cell: cell.upper() if isinstance(cell, str) else cell)
+
+
+PEAK_OF_A_RUN = """
+import pathlib, re, numpy, onnxruntime
+def peak():
+    status = pathlib.Path("/proc/self/status").read_text()
+    return int(re.search(r"VmHWM:\\s*(\\d+)", status)[1]) * 1024 / 1e6
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+session = onnxruntime.InferenceSession("model.onnx", options)
+feed = dict(numpy.load("feed.npz", allow_pickle=True))
+pathlib.Path("/proc/self/clear_refs").write_text("5")  # Forget the peak of loading.
+before = peak()
+session.run(None, feed)
+print(peak() - before)
+"""
+
+
+def megabytes_to_run(model, X):
+    """What one call adds to the memory of a fresh process, on Linux."""
+    exported = model.to_onnx()
+    with tempfile.TemporaryDirectory() as folder:
+        with open(f"{folder}/model.onnx", "wb") as file:
+            file.write(exported.SerializeToString())
+        np.savez(f"{folder}/feed.npz", **onnx_feed(exported, X))
+        command = [sys.executable, "-c", PEAK_OF_A_RUN]
+        return float(subprocess.check_output(command, cwd=folder))
+
+
+def onnx_memory():
+    X, y = datasets.load("letter")
+    for n_trees in [16, 100, 400]:
+        forest = skoob.ForestClassifier(n_trees, random_state=0).fit(X, y)
+        print(f"{n_trees} trees, {len(X)} rows: {megabytes_to_run(forest, X):.0f} MB")
+
+
+def onnx():
     print("set, model: labels that differ, largest relative gap, MB, ms for one row")
     for name in ["adult", "ames", "thyroid_sick"]:
         X, y = datasets.load(name)
@@ -105,18 +169,9 @@ def onnx():
         models = [(skoob.ForestRegressor(), y)] if name == "ames" else []
         y = y > y.quantile(0.9) if name == "ames" else y
         models += [(skoob.ForestClassifier(), y), (skoob.UnderBaggingClassifier(), y)]
-        feed = {
-            column: (
-                cells.astype(float) if cells.dtype.kind in "biuf" else cells.fillna("")
-            ).to_numpy()[:, None]
-            for column, cells in X_test.items()
-        }
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
         for model, target in models:
-            model.set_params(random_state=0).fit(X, target)
-            saved = model.to_onnx().SerializeToString()
-            run = onnxruntime.InferenceSession(saved, options).run
+            exported = model.set_params(random_state=0).fit(X, target).to_onnx()
+            run, feed = onnx_session(exported).run, onnx_feed(exported, X_test)
             outputs, classifies = run(None, feed), hasattr(model, "classes_")
             wrong = (outputs[0] != model.predict(X_test)).sum() if classifies else "-"
             expected = (model.predict_proba if classifies else model.predict)(X_test)
@@ -125,7 +180,7 @@ def onnx():
             seconds = min(timed(run, None, row)[1] for _ in range(20))
             print(
                 f"{name}, {type(model).__name__}: {wrong} of {len(X_test)}, "
-                f"{gap.max():.0e}, {len(saved) / 1e6:.0f}, {1e3 * seconds:.2f}"
+                f"{gap.max():.0e}, {exported.ByteSize() / 1e6:.1f}, {1e3 * seconds:.2f}"
             )
 
 
@@ -149,5 +204,6 @@ def proximities(n_rows=100_000):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["growers", "shap_values", "onnx", "proximities"]:
+    parts = ["growers", "shap_values", "onnx", "onnx_memory", "proximities"]
+    for part in sys.argv[1:] or parts:
         globals()[part]()

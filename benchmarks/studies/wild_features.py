@@ -18,6 +18,7 @@ from sklearn.model_selection import train_test_split
 import skoob
 from benchmarks import datasets
 from benchmarks.studies import cached
+from benchmarks.studies.explain_and_ship import onnx_feed, onnx_session, upper_case
 
 N_TREES, FEW_TREES = 100, 20
 
@@ -36,42 +37,17 @@ def shap_values(forest, X, X_test, y, y_test):
     return {"gap": gap(total, outputs(forest, X_test[:100]))}
 
 
-def respelt(cells, known):
-    """Tell which cells differ from a known text only in case or spaces."""
-    new, old = (
-        each.map(lambda text: " ".join(str(text).casefold().split()))
-        for each in (cells, known)
-    )
-    return new.isin(old) & ~cells.isin(known)
-
-
 def onnx(forest, X, X_test, y, y_test):
-    """ONNX compares text byte by byte, so rows that respell a level count apart."""
-    import onnxruntime
-
+    """The rows as they are, in upper case, and with spaces around their text."""
     exported = forest.set_params(n_estimators=FEW_TREES).fit(X, y).to_onnx()
-    options, feed, apart = onnxruntime.SessionOptions(), {}, np.zeros(len(y_test), bool)
-    options.intra_op_num_threads = 1
-    for wanted in exported.graph.input:
-        cells = X_test[wanted.name].astype(object)
-        if wanted.doc_string.startswith("text"):
-            apart |= respelt(cells, X[wanted.name]).to_numpy()
-            cells = cells.fillna("").map(str)
-        elif wanted.doc_string.endswith("1970"):
-            dates = pd.to_datetime(cells, utc=True)
-            cells = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(1, "us")
-        else:
-            cells = cells.replace({r"^\s*TRUE$": 1, r"^\s*FALSE$": 0}, regex=True)
-            cells = cells.astype(float)
-        feed[wanted.name] = cells.to_numpy()[:, None]
-    session = onnxruntime.InferenceSession(exported.SerializeToString(), options)
-    found = session.run(None, feed)
-    differ = found[0] != forest.predict(X_test)
-    return {
-        "gap": gap(found[-1][~apart], outputs(forest, X_test)[~apart]),
-        "other predictions": differ[~apart].sum(),
-        "in respelt rows": differ[apart].sum(),
-    }
+    session, gaps, differ = onnx_session(exported), [], {}
+    spaced = X_test.map(lambda cell: f" {cell}  " if isinstance(cell, str) else cell)
+    tables = {"as is": X_test, "upper case": upper_case(X_test), "spaced": spaced}
+    for name, rows in tables.items():
+        found = session.run(None, onnx_feed(exported, rows))
+        gaps.append(gap(found[-1], outputs(forest, rows)))
+        differ[f"other predictions, {name}"] = (found[0] != forest.predict(rows)).sum()
+    return differ | {"gap": max(gaps)}
 
 
 def records(forest, X, X_test, y, y_test):

@@ -19,10 +19,10 @@ DATES = "dates"  # A column that may hold both.
 LEVELS, ORDERED = "text or categories", "ordered categories"
 
 # What pandas.read_csv takes as missing, and other readers leave as text.
-_MISSING_WORDS = frozenset(
+MISSING_WORDS = frozenset(
     "|#N/A|#NA|<NA>|N/A|NA|NULL|NaN|NaT|None|n/a|nan|null".split("|")  # noqa: SIM905
 )
-_TRUTH = {"true": 1.0, "false": 0.0}
+TRUTH = {"true": 1.0, "false": 0.0}
 _NUMERAL = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
 _SPELLINGS = re.compile(
     rf"(?P<number>{_NUMERAL})"
@@ -93,11 +93,11 @@ def level_meaning(name: str | None) -> Hashable:
 
 
 def _read_text(text: str) -> tuple[str, float]:
-    if text in _MISSING_WORDS:
+    if text in MISSING_WORDS:
         return EMPTY, np.nan
     found = _SPELLINGS.fullmatch(text)
     if found is None:
-        truth = _TRUTH.get(text.lower())
+        truth = TRUTH.get(text.lower())
         return (LEVELS, np.nan) if truth is None else (NUMBERS, truth)
     if found.lastgroup == "number":
         return NUMBERS, float(text)

@@ -1,21 +1,22 @@
 """Writes a model of skoob's trees as ONNX: its inputs, its steps and its outputs."""
 
-from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._core.decision import Decision
+from .._core.decision import CostDecision, Decision
 from .._data import Schema
-from .._data.cells import DURATIONS, EMPTY, NUMBERS
-from .._data.schema import LevelEncoder
 from .._engine.nodes import Trees
 from .onnx_decision import add_classes, add_probabilities
-from .onnx_graph import ML, Graph
-from .onnx_trees import add_mean_outputs
+from .onnx_graph import Graph, as_tensor
+from .onnx_inputs import add_inputs
+from .onnx_trees import add_mean_outputs, bytes_of_trees
 
-_UNITS = {NUMBERS: "numbers", EMPTY: "ignored", DURATIONS: "microseconds"}
-_TEXT = 'text, spelt as during fit; "" is missing'
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+_MOST_BYTES = 2**31 - 1  # of a protocol buffer
+_BYTES_PER_STEP = 1500  # at most, for the operators of a curve or of the outputs
 
 
 def export_onnx(
@@ -24,75 +25,44 @@ def export_onnx(
     names: list[str],
     classes: np.ndarray | None,
     decision: Decision,
-) -> Any:
-    """Return a `ModelProto`. An array has no `names`, and a regressor no `classes`."""
+) -> ModelProto:
+    """An array has no `names`, and a regressor no `classes`."""
     graph = Graph(reserved=names or ["X"])
-    values = _read_frame(graph, schema, names) if names else _read_array(graph, schema)
+    labels = None if classes is None else _as_labels(classes)
+    values = add_inputs(graph, schema, names)
+    _require_room(graph, parts, _bytes_of_outputs(labels, decision))
     votes = add_mean_outputs(graph, parts, values)
-    if classes is None:
+    if labels is None:
         graph.output("prediction", graph.add("Squeeze", votes, [1]), np.float64)
-        return graph.finish()
-    labels = _as_labels(classes)
+        return graph.model
     probabilities = add_probabilities(graph, decision, votes)
     positions = add_classes(graph, decision, votes, probabilities)
     graph.output("label", graph.add("Gather", labels, positions), labels.dtype)
     graph.output("probabilities", probabilities, np.float64, len(labels))
-    return graph.finish()
+    return graph.model
 
 
-def _read_frame(graph: Graph, schema: Schema, names: list[str]) -> str:
-    for name, count in Counter(names).items():
-        if count > 1 or not name:
-            raise ValueError(
-                f"Cannot export: {name!r} cannot name an ONNX input. Give each column "
-                "a name of its own before the fit."
-            )
-    columns = []
-    for name, encoder in zip(names, schema.encoders, strict=True):
-        if isinstance(encoder, LevelEncoder):
-            text = graph.input(name, object, 1, _TEXT)
-            columns.append(_encode_levels(graph, text, encoder, name))
-        else:
-            unit = _UNITS.get(encoder.kind, "microseconds since 1970")
-            columns.append(graph.input(name, np.float64, 1, unit))
-    return graph.add("Concat", *columns, axis=1)
-
-
-def _read_array(graph: Graph, schema: Schema) -> str:
-    encoders = enumerate(schema.encoders)
-    texts = {at: each for at, each in encoders if isinstance(each, LevelEncoder)}
-    if not texts:
-        return graph.input("X", np.float64, schema.n_columns)
-    if len(texts) < schema.n_columns:
+def _require_room(graph: Graph, parts: list[Trees], output_bytes: int) -> None:
+    """Refuse a model before its trees, which are the bulk of it, are written."""
+    splits, leaves, ranks = bytes_of_trees(parts)
+    total = graph.model.ByteSize() + splits + leaves + ranks + output_bytes
+    if total > _MOST_BYTES:
         raise ValueError(
-            f"Cannot export: column {min(texts)} holds text beside numbers, and an "
-            "ONNX input has one type. Fit on a dataframe, which gets an input for each "
-            "column."
+            f"Cannot export: the model would take {total / 1e6:,.0f} MB, and ONNX "
+            f"holds {_MOST_BYTES / 1e6:,.0f} MB. Splits take {splits / 1e6:,.0f} MB, "
+            f"the leaves' values {leaves / 1e6:,.0f} MB and categories "
+            f"{ranks / 1e6:,.0f} MB. Use fewer trees, raise min_samples_leaf, or merge "
+            "rare classes or categories."
         )
-    X = graph.input("X", object, schema.n_columns, _TEXT)
-    columns = [
-        _encode_levels(graph, graph.column(X, at), texts[at], at) for at in texts
-    ]
-    return graph.add("Concat", *columns, axis=1)
 
 
-def _encode_levels(graph: Graph, text: str, encoder: LevelEncoder, name: Any) -> str:
-    if "" in encoder.by_name and None in encoder.by_name:
-        raise ValueError(
-            f'Cannot export: column {name!r} holds both "" and missing values, and in '
-            'ONNX "" stands for missing. Replace one of them before the fit.'
-        )
-    codes = {key: code for key, code in encoder.by_name.items() if key is not None}
-    codes[""] = encoder.encode([None], None, name)[0]
-    found = graph.add(
-        "LabelEncoder",
-        text,
-        domain=ML,
-        keys_strings=list(codes),
-        values_floats=list(codes.values()),
-        default_float=encoder.unseen,
-    )
-    return graph.cast(found, np.float64)
+def _bytes_of_outputs(labels: np.ndarray | None, decision: Decision) -> int:
+    if labels is None:
+        return _BYTES_PER_STEP
+    # An isotonic curve is written with its knots twice, and with slopes.
+    curves = sum(_BYTES_PER_STEP + 2 * curve.nbytes for curve in decision.curves)
+    costs = decision.costs.nbytes if isinstance(decision, CostDecision) else 0
+    return _BYTES_PER_STEP + as_tensor(labels).ByteSize() + curves + costs
 
 
 def _as_labels(classes: np.ndarray) -> np.ndarray:

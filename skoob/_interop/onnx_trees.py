@@ -1,8 +1,11 @@
 """skoob's trees as ONNX operators.
 
-ONNX's tree operator sums in float32, in no fixed order, which would turn ties. So it
-only finds the leaves, whose values are then added in float64 and in the trees' order.
+ONNX's tree operator sums in no fixed order, which would turn ties. So it only finds
+the leaves, whose values are then added in the trees' order.
 """
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,96 +22,152 @@ from .._engine.nodes import (
 from .._parallel import spans
 from .onnx_graph import ML, Graph, as_tensor
 
-# A row needs its levels' ranks and its leaves' values for this many trees at a time.
-_TREES_PER_OPERATOR = 16
-_MOST_BYTES, _BYTES_PER_NODE = 2**31, 55  # of a protocol buffer
+# A row needs its levels' ranks and its leaves' values for one batch of trees at a time.
+_TREES_PER_BATCH, _VOTES_PER_BATCH = 16, 256  # at most
+_BYTES_PER_BATCH = 1500  # at most, for its operators without their arrays
+_BRANCH_LEQ = 0
+
+
+class _Leaves(NamedTuple):
+    """A batch's distinct leaves: those of a tree that share their entries are one."""
+
+    owners: np.ndarray
+    firsts: np.ndarray
+    sizes: np.ndarray
+    of_nodes: np.ndarray  # which of them each leaf among the nodes is
 
 
 def add_mean_outputs(graph: Graph, parts: list[Trees], values: str) -> str:
     """Return the trees' mean prediction for a matrix like `Table.values`."""
-    _require_room(parts)
-    first, codes = parts[0], ""
-    if len(first.level_columns):
-        codes = graph.add("Gather", values, first.level_columns, axis=1)
-        offsets = starts_of(first.level_counts)[:-1]
-        codes = graph.add("Add", graph.cast(codes, np.int64), offsets)
     totals: list[str] = []
-    for part in parts:
-        for span in spans(0, len(part), _TREES_PER_OPERATOR):
-            trees = part.select(*span)
-            votes = _add_votes(graph, trees, _add_ranks(graph, trees, values, codes))
-            sums = graph.add("CumSum", graph.add("Concat", *totals, votes, axis=0), 0)
-            totals = [graph.add("Gather", sums, [-1], axis=0)]
+    for trees in _batches(parts):
+        if totals:
+            values = _wait_for(graph, values, totals[0])
+        votes = _add_votes(graph, trees, _add_ranks(graph, trees, values))
+        sums = graph.add("CumSum", graph.add("Concat", *totals, votes, axis=0), 0)
+        totals = [graph.add("Gather", sums, [-1], axis=0)]
     total = graph.add("Squeeze", totals[0], [0])
     return graph.add("Div", total, float(sum(map(len, parts))))
 
 
-def _require_room(parts: list[Trees]) -> None:
-    n_nodes = sum(len(trees.nodes) for trees in parts)
-    n_ranks = sum(trees.level_ranks.size for trees in parts)
-    if n_nodes * _BYTES_PER_NODE + n_ranks * 8 > _MOST_BYTES:
-        raise ValueError(
-            f"Cannot export: {n_nodes:,} nodes exceed the 2 GB of an ONNX model. Use "
-            "fewer trees, or raise min_samples_leaf."
-        )
+def bytes_of_trees(parts: list[Trees]) -> tuple[int, int, int]:
+    """Bound what the file needs for splits, leaves' values and levels' ranks."""
+    splits = leaves = ranks = 0
+    for trees in _batches(parts):
+        n_splits, n_leaves = int(_written(trees).sum()), len(_leaves(trees).owners)
+        n_read = trees.n_columns + len(trees) * len(trees.level_columns)
+        # A threshold, a mode, three flags, a column and two children.
+        per_split = 8 + 1 + 3 * _list_item_bytes(1) + _list_item_bytes(n_read)
+        per_split += 2 * _list_item_bytes(max(n_splits, n_leaves + len(trees)))
+        splits += _BYTES_PER_BATCH + n_splits * per_split
+        leaves += n_leaves * (8 * trees.n_outputs + 8 + _list_item_bytes(len(trees)))
+        ranks += trees.level_ranks.nbytes + 16 * len(trees.level_columns)
+    return splits, leaves, ranks
 
 
-def _add_ranks(graph: Graph, trees: Trees, values: str, codes: str) -> str:
+def _list_item_bytes(largest: int) -> int:
+    """A protocol buffer spends a byte on a tag, and one on every seven bits."""
+    return 1 + -(-largest.bit_length() // 7)
+
+
+def _batches(parts: list[Trees]) -> Iterator[Trees]:
+    for part in parts:
+        size = min(_TREES_PER_BATCH, max(_VOTES_PER_BATCH // part.n_outputs, 1))
+        for span in spans(0, len(part), size):
+            yield part.select(*span)
+
+
+def _wait_for(graph: Graph, values: str, total: str) -> str:
+    """Return `values` unchanged, but only once `total` is known.
+
+    A runtime would otherwise start every batch, and hold all their votes at once.
+    """
+    n_rows = graph.add("Shape", total, start=1, end=2)
+    return graph.add("Slice", values, [0], n_rows)
+
+
+def _add_ranks(graph: Graph, trees: Trees, values: str) -> str:
     """Append to the columns each tree's rank of each categorical one."""
-    if not codes:
+    if not len(trees.level_columns):
         return values
-    ranks = graph.add("Gather", trees.level_ranks.T.astype(np.float64), codes, axis=0)
-    return graph.add("Concat", values, graph.add("Flatten", ranks), axis=1)
+    codes = graph.add("Gather", values, trees.level_columns, axis=1)
+    offsets = starts_of(trees.level_counts)[:-1]
+    codes = graph.add("Add", graph.cast(codes, np.int64), offsets)
+    ranks = graph.add("Flatten", graph.add("Gather", trees.level_ranks.T, codes))
+    return graph.add("Concat", values, graph.cast(ranks, np.float64), axis=1)
 
 
 def _add_votes(graph: Graph, trees: Trees, columns: str) -> str:
     """Return the predictions by tree, row and output."""
-    nodes, inner = trees.nodes, is_split(trees.nodes)
-    owners = np.repeat(np.arange(len(trees)), np.diff(trees.node_starts))
-    numbers = np.arange(len(nodes)) - trees.node_starts[owners]
-    read = split_column(nodes).astype(np.int64) * inner
+    leaves = _leaves(trees)
+    by_tree = graph.add("Transpose", _find_leaves(graph, trees, leaves, columns))
+    return graph.add(
+        "Gather", _leaf_values(trees, leaves), graph.cast(by_tree, np.int64)
+    )
+
+
+def _find_leaves(graph: Graph, trees: Trees, leaves: _Leaves, columns: str) -> str:
+    """Return each row's place among the `leaves`, in each tree."""
+    inner, written = is_split(trees.nodes), _written(trees)
+    numbers = np.cumsum(written) - 1
+    roots = numbers[trees.node_starts[:-1]]
+    numbers[~inner] = leaves.of_nodes
+    nodes, owners, splits = (a[written] for a in (trees.nodes, _owners(trees), inner))
+    left = trees.node_starts[owners] + left_child(nodes) * splits
+    right = left + splits
+    # Runtimes misread a root that has the same leaf on both sides, so it gets a copy.
+    on_right = numbers[right]
+    twins = roots[~inner[right[roots]]]
+    places = np.append(np.arange(len(leaves.owners)), on_right[twins])
+    on_right[twins] = np.arange(len(leaves.owners), len(places))
+    read = split_column(nodes).astype(np.int64) * splits
     slots = trees.n_columns + np.searchsorted(trees.level_columns, read) * len(trees)
-    read = np.where(trees.code_counts[read] > 0, slots + owners, read)
-    table, positions = _leaf_values(trees, np.flatnonzero(~inner), owners[~inner])
     found = graph.add(
-        "TreeEnsembleRegressor",
+        "TreeEnsemble",
         columns,
         domain=ML,
         n_targets=len(trees),
-        nodes_values_as_tensor=as_tensor(np.where(inner, nodes["threshold"], 0.0)),
+        nodes_splits=as_tensor(np.where(splits, nodes["threshold"], 0.0)),
+        nodes_modes=as_tensor(np.full(len(nodes), _BRANCH_LEQ, np.uint8)),
+        leaf_weights=as_tensor(places.astype(np.float64)),
     )
     graph.add_lists(
-        nodes_treeids=owners,
-        nodes_nodeids=numbers,
-        nodes_modes=np.where(inner, b"BRANCH_LEQ", b"LEAF"),
-        nodes_featureids=read * inner,
-        nodes_truenodeids=left_child(nodes) * inner,
-        nodes_falsenodeids=(left_child(nodes) + 1) * inner,
-        nodes_missing_value_tracks_true=(inner & ~missing_goes_right(nodes)).astype(
-            int
-        ),
-        target_treeids=owners[~inner],
-        target_nodeids=numbers[~inner],
-        target_ids=owners[~inner],
-        target_weights=positions.astype(np.float64),
+        tree_roots=roots,
+        nodes_featureids=np.where(trees.code_counts[read] > 0, slots + owners, read),
+        nodes_truenodeids=numbers[left],
+        nodes_trueleafs=~inner[left],
+        nodes_falsenodeids=on_right,
+        nodes_falseleafs=~inner[right],
+        nodes_missing_value_tracks_true=~missing_goes_right(nodes),
+        leaf_targetids=leaves.owners[places],
     )
-    by_tree = graph.add("Transpose", graph.cast(found, np.int64))
-    return graph.add("Gather", table, by_tree, axis=0)
+    return found
 
 
-def _leaf_values(
-    trees: Trees, leaves: np.ndarray, owners: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the leaves' predictions, a row for all that share one, and their rows."""
-    firsts, sizes = leaf_entries(trees.nodes.view(LEAF)[leaves])
-    firsts, kept, positions = np.unique(
+def _written(trees: Trees) -> np.ndarray:
+    """Tell which nodes become splits. A lone leaf is a split with it on both sides."""
+    written = is_split(trees.nodes)
+    written[trees.node_starts[:-1]] = True
+    return written
+
+
+def _owners(trees: Trees) -> np.ndarray:
+    return np.repeat(np.arange(len(trees)), np.diff(trees.node_starts))
+
+
+def _leaves(trees: Trees) -> _Leaves:
+    is_leaf = ~is_split(trees.nodes)
+    owners = _owners(trees)[is_leaf]
+    firsts, sizes = leaf_entries(trees.nodes.view(LEAF)[is_leaf])
+    firsts, kept, of_nodes = np.unique(
         firsts + trees.entry_starts[owners], return_index=True, return_inverse=True
     )
-    sizes = sizes[kept].astype(np.int64)
-    rows = np.repeat(np.arange(len(firsts)), sizes)
-    entries = firsts[rows] + np.arange(len(rows)) - starts_of(sizes)[rows]
-    table = np.zeros((len(firsts), trees.n_outputs))
+    return _Leaves(owners[kept], firsts, sizes[kept].astype(np.int64), of_nodes)
+
+
+def _leaf_values(trees: Trees, leaves: _Leaves) -> np.ndarray:
+    rows = np.repeat(np.arange(len(leaves.sizes)), leaves.sizes)
+    entries = leaves.firsts[rows] + np.arange(len(rows)) - starts_of(leaves.sizes)[rows]
+    table = np.zeros((len(leaves.sizes), trees.n_outputs))
     table[rows, trees.entry_outputs[entries]] = trees.entry_values[entries]
-    if len(table) > 2**24:  # The operator returns a row's number as a float32.
-        raise ValueError("Cannot export: too many leaves. Raise min_samples_leaf.")
-    return table, positions
+    return table

@@ -65,15 +65,15 @@ class TreeModelMixin:
     def to_onnx(self) -> Any:
         """Return the model as an `onnx.ModelProto`. This needs the `onnx` extra.
 
-        A model fitted on a frame has an input of shape (rows, 1) for each column: text
-        as strings, with "" for missing, and the rest as float64. One fitted on an array
-        has the one input `X`. The outputs are `label` and `probabilities`, or
-        `prediction`.
+        A model fitted on a frame has an input of shape (rows, 1) for each column.
+        Numbers are float64. Categories, dates and durations are strings, which the file
+        reads as `predict` does, with "" for missing. One fitted on an array has the one
+        input `X`. The outputs are `label` and `probabilities`, or `prediction`.
 
         Raises
         ------
         ValueError
-            If ONNX cannot express a column or the labels.
+            If ONNX cannot express a column or the labels, or the model exceeds 2 GB.
         """
         return self._export_onnx(None)
 
