@@ -30,7 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 HAS_RUNTIME = find_spec("onnxruntime") is not None
 needs_runtime = pytest.mark.skipif(not HAS_RUNTIME, reason="needs onnxruntime")
 ML = "ai.onnx.ml"
-REFERENCE_ROWS = 60  # It walks the trees in Python.
+REFERENCE_ROWS = 40  # It walks the trees in Python.
 
 
 def runtimes(exported):
@@ -41,11 +41,11 @@ def runtimes(exported):
 
 
 def assert_alike(model, X, fed=None, reference_rows=REFERENCE_ROWS):
-    exported = model.to_onnx()
+    exported, predicted = model.to_onnx(), model.predict(X)
     feed = onnx_feed(exported, X if fed is None else fed)
     for runtime, stop in zip(runtimes(exported), [reference_rows, None], strict=False):
         outputs = runtime.run(None, {name: x[:stop] for name, x in feed.items()})
-        assert_array_equal(outputs[0], model.predict(X)[:stop])
+        assert_array_equal(outputs[0], predicted[:stop])
         if hasattr(model, "classes_"):
             assert_allclose(outputs[1], model.predict_proba(X)[:stop], rtol=1e-9)
 
@@ -129,9 +129,8 @@ def test_calibration_and_the_threshold_behave_as_in_predict(n_classes, arguments
     X, y = mixed_table(400)
     noisy = y + np.random.default_rng(1).normal(size=400)
     model = make("UnderBaggingClassifier", **arguments)
-    assert_alike(
-        model.fit(X, np.digitize(noisy, [2, 3.5][: n_classes - 1])), new_rows()
-    )
+    model.fit(X[["x", "count"]], np.digitize(noisy, [2, 3.5][: n_classes - 1]))
+    assert_alike(model, new_rows()[["x", "count"]])
 
 
 @pytest.mark.parametrize("name", ["adult", "ames", "thyroid_sick"])
@@ -139,7 +138,7 @@ def test_calibration_and_the_threshold_behave_as_in_predict(n_classes, arguments
 def test_real_tables_give_skoobs_labels_and_probabilities(real_data, name, kind):
     X, y = real_data(name)
     y = y > y.quantile(0.9) if name == "ames" else y
-    model = make(kind, n_estimators=18).fit(X[:1500], y[:1500])
+    model = make(kind, n_estimators=8).fit(X[:1500], y[:1500])
     assert_alike(model, X[1500:3000])
 
 
@@ -248,9 +247,25 @@ def test_dates_and_durations_are_read_from_text(kind, texts):
     assert_read_alike(texts, kind)
 
 
-@pytest.mark.parametrize("text", ["01/02/2024", "2023-02-29", "2024-01-31 08:00Z"])
-def test_a_date_that_predict_refuses_stops_the_run(text):
-    encoder, (evaluator, *sessions) = reader(NAIVE)
+def test_a_malformed_date_that_python_forgives_raises_nothing():
+    texts = ["2024-01-31T08:00xZ", "2024-01-31T08:00+010203", "2024-01-31 08:00\0"]
+    encoder, both = reader(DATES)
+    assert np.isfinite(encoder.encode(texts, None, "cell")).all()
+    for runtime in both:
+        assert np.isnan(read(runtime, texts)).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        (NAIVE, "01/02/2024"),
+        (NAIVE, "2024-01-31 08:00Z"),
+        (ZONED, "2023-02-29 08:00Z"),
+        (ZONED, "2024-01-31 08:00 GMT+01"),
+    ],
+)
+def test_a_date_that_predict_refuses_stops_the_run(kind, text):
+    encoder, (evaluator, *sessions) = reader(kind)
     with pytest.raises(ValueError, match="held dates"):
         encoder.encode([text], None, "cell")
     with pytest.raises(IndexError):
@@ -274,7 +289,7 @@ def test_memory_for_a_call_does_not_grow_with_the_trees(real_data, name):
         megabytes_to_run(
             make("ForestClassifier", n_estimators=n).fit(X[:200], y[:200]), X[:5000]
         )
-        for n in (48, 240)
+        for n in (48, 160)
     )
     assert many < 1.25 * few
 

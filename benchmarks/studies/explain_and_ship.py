@@ -109,7 +109,7 @@ def onnx_feed(exported, X):
         elif wanted.doc_string == "ignored":
             cells = np.full(len(cells), np.nan)
         else:
-            truth = {r"(?i)^\s*true$": 1, r"(?i)^\s*false$": 0}
+            truth = {r"(?i)^\s*true\s*$": 1, r"(?i)^\s*false\s*$": 0}
             cells = cells.replace(truth, regex=True).to_numpy(np.float64)
         feed[str(name)] = cells[:, None]
     return feed

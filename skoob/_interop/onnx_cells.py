@@ -17,13 +17,18 @@ NUMBER = f"(?:{_NUMERAL}|[-+]?{_INFINITY})"
 _HOUR, _SIXTY, _MONTH = r"(?:[01]\d|2[0-3])", r"[0-5]\d", "(?:0[1-9]|1[0-2])"
 _DAY = rf"\d{{4}}-{_MONTH}-\d\d"
 _CLOCK = rf"(?:{_HOUR}:{_SIXTY}(?::{_SIXTY}(?:[.,]\d+)?)?|24:00(?::00(?:[.,]0+)?)?)"
-_ZONE = rf" ?(?:Z|[-+]{_HOUR}(?:{_SIXTY}|(?::{_SIXTY}){{0,2}}))"
+_ZONE = rf" ?(?:Z|[-+]{_HOUR}(?:\d\d|(?::\d\d){{0,2}}))"
 _DATES = {
     NAIVE: rf"{_DAY}(?:[T ]{_CLOCK})?|[12]\d{{3}}(?:-{_MONTH}|[- ]?Q[1-4])",
     ZONED: rf"{_DAY}[T ]{_CLOCK}{_ZONE}",
 }
-# Python also reads rare offsets, and stray characters before one.
-ANY_ZONED = rf"(?s){_DAY}[T ]\d\d:\d\d.*(?:Z|[-+]\d\d.*)"
+# Python also reads rarer offsets, stray characters before one, and a final NUL.
+_STRAY = rf"(?:{_CLOCK}|\d\d:\d\d(?::\d\d)?[^-+Z]|\d\d:\d\d:\d\d[.,]\d{{6}}[^-+Z]*)"
+_ANY_ZONE = rf"(?:Z|[-+]{_HOUR}(?::?\d\d){{0,2}}(?:[.,]\d+)?)"
+_ODD_DATES = {
+    NAIVE: rf"{_DAY}[T ]{_CLOCK}\x00.*",
+    ZONED: rf"{_DAY}[T ]{_STRAY}{_ANY_ZONE}(?:\x00.*)?",
+}
 _SPAN = rf"\d\d?:{_SIXTY}(?::{_SIXTY}(?:\.\d+)?)?"
 _DURATION = rf"-?\d{{1,290}} days?(?:,? \+?(?:{_SPAN})?)?|{_SPAN}"
 
@@ -50,6 +55,15 @@ def read_times(graph: Graph, texts: str, kinds: list[str]) -> str:
     if kinds == [DURATIONS]:
         return _read_durations(graph, texts)
     return _read_dates(graph, texts, "|".join(_DATES[kind] for kind in kinds))
+
+
+def is_odd_date(graph: Graph, texts: str, kinds: list[str]) -> str:
+    """Tell which texts Python may read as dates, though `read_times` does not."""
+    odd, usual = (
+        matches(graph, texts, "|".join(patterns[kind] for kind in kinds))
+        for patterns in (_ODD_DATES, _DATES)
+    )
+    return graph.add("And", odd, graph.add("Not", usual))
 
 
 def _read_durations(graph: Graph, texts: str) -> str:

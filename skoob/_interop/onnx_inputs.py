@@ -9,10 +9,10 @@ import numpy as np
 from .._data import Schema
 from .._data.cells import DATES, DURATIONS, EMPTY, NAIVE, NUMBERS, ZONED
 from .._data.schema import LevelEncoder, QuantityEncoder
-from .onnx_cells import ANY_ZONED, is_missing, read_times
+from .onnx_cells import is_missing, is_odd_date, read_times
 from .onnx_graph import Graph
 from .onnx_meanings import Meanings
-from .onnx_strings import matches, tidy_spaces
+from .onnx_strings import tidy_spaces
 
 _FLOATS = {NUMBERS: "numbers", EMPTY: "ignored"}
 _NO_NAME = -1.0  # in place of a code, for text that is not a level's exact name
@@ -124,10 +124,11 @@ def _find_meanings(
 
 def _read_time_column(graph: Graph, column: str, kind: str, name: str | int) -> str:
     texts = tidy_spaces(graph, graph.flat(column))
-    values = read_times(graph, texts, [NAIVE, ZONED] if kind == DATES else [kind])
+    kinds = [NAIVE, ZONED] if kind == DATES else [kind]
+    values = read_times(graph, texts, kinds)
     excused = is_missing(graph, texts)
-    if kind not in (NAIVE, DURATIONS):
-        excused = graph.add("Or", excused, matches(graph, texts, ANY_ZONED))
+    if kind != DURATIONS:
+        excused = graph.add("Or", excused, is_odd_date(graph, texts, kinds))
     unread = graph.add("And", graph.add("IsNaN", values), graph.add("Not", excused))
     example = {DURATIONS: "3 days 08:15:30", ZONED: "2024-01-31T08:15:30Z"}
     message = (
