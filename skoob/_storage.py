@@ -3,16 +3,17 @@
 A private dataclass is saved as a dict under a tag, never under its class path, so
 modules can move. Loading calls its constructor and then its `check`, if it has one.
 Renaming a tag, a field or a fitted attribute changes the format: raise `FORMAT`
-and migrate the older state in `_migration.py`.
+and migrate the older state in `_migration/`.
 """
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from ._migration import TAG_KEY, upgrade_estimator, upgrade_part
+from ._migration import TAG_KEY, UPGRADES, State
 
-FORMAT = 2
+FORMAT = 3
 _FORMAT_KEY = "_skoob_format"
 
 _CLASSES: dict[str, type] = {}
@@ -52,15 +53,15 @@ def load_state(state: dict[str, Any]) -> dict[str, Any]:
             f"This model was saved in format {version}, and this skoob reads up to "
             f"format {FORMAT}. Upgrade skoob to open it."
         )
-    if version == 1:
-        upgrade_estimator(state := _upgrade_parts(state))
+    for upgrade_part, upgrade_estimator in UPGRADES[version - 1 :]:
+        upgrade_estimator(state := _upgrade_parts(upgrade_part, state))
     return _rebuild(state)
 
 
-def _upgrade_parts(value: Any) -> Any:
-    value = _map_items(_upgrade_parts, value)
+def _upgrade_parts(upgrade: Callable[[State], State], value: Any) -> Any:
+    value = _map_items(partial(_upgrade_parts, upgrade), value)
     is_part = type(value) is dict and TAG_KEY in value
-    return upgrade_part(value) if is_part else value
+    return upgrade(value) if is_part else value
 
 
 def _flatten(value: Any) -> Any:

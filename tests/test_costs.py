@@ -154,3 +154,19 @@ def test_the_picture_explains_what_it_cannot_draw():
     for y in (RARE, WORDS[:500]):
         with pytest.raises(ValueError, match=r"fitted on|one entry per row"):
             draw(fitted(None), y)
+
+
+@pytest.mark.parametrize("threshold", [0.15, 0.05, 1e-4])
+def test_the_pictures_ticks_do_not_overlap(threshold):
+    ax = Figure((3.5, 3), layout="constrained").subplots()
+    ThresholdDisplay.from_estimator(fitted(threshold), WORDS, ax=ax)
+    ax.figure.draw_without_rendering()
+    low, high = ax.get_xlim()
+    labels = [each for each in ax.get_xticklabels(which="both") if each.get_text()]
+    boxes = [
+        each.get_window_extent()
+        for each in labels
+        if low <= each.get_position()[0] <= high
+    ]
+    assert len(boxes) > 1
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)

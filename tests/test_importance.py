@@ -241,3 +241,12 @@ def test_a_bad_argument_is_named_and_leaves_the_earlier_model(arguments, message
     with pytest.raises(ValueError, match=message):
         model.set_params(**arguments).fit(X, np.arange(len(y)) % 3)
     assert model.importances_mean_ is before
+
+
+def test_a_large_group_gets_a_short_name():
+    X = np.random.default_rng(0).normal(size=(60, 200))
+    model = fit(X, X[:, 0] > 0, feature_groups=[range(4), range(4, 200)])
+    assert list(model.feature_names_) == [
+        "x0 + x1 + x2 + x3",
+        "x4 + x5 + x6 + 193 more",
+    ]

@@ -154,3 +154,15 @@ def test_a_table_that_skoob_cannot_read_is_refused_with_the_cause():
     member = make_pipeline(FunctionTransformer(np.tanh), Ridge())
     with pytest.raises(ValueError, match=r"conditional=True .* infinity"):
         fit(X, y, member)
+
+
+@pytest.mark.parametrize("bend", [np.square, np.exp])
+def test_a_noisy_copy_of_a_steep_effect_adds_nothing(bend):
+    found = np.zeros(2)
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        u, error, noise, other = rng.normal(size=(4, 1000))
+        X = np.column_stack([u, bend(u) + 0.3 * error, other])
+        found += fit(X, bend(u) + 0.5 * noise, n_estimators=100).pvalues_[:2] < 0.05
+    assert found[0] == 8
+    assert found[1] <= 2

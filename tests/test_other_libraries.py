@@ -90,7 +90,7 @@ def test_a_frozen_monotonic_forest_accepts_its_own_targets_only(kind):
     y = Y if is_classifier(forest) else TARGET
     frozen = FrozenEstimator(forest.fit(X, y))
     for wrapper in WRAPPERS:
-        assert wrapper(frozen).fit(X, y).estimator_ is forest
+        assert wrapper(frozen).fit(X, y).estimator_.estimators_ == forest.estimators_
         with pytest.raises(ValueError, match="training rows"):
             wrapper(frozen).fit(X, y[::-1])
 

@@ -70,7 +70,7 @@ def test_a_reloaded_model_keeps_its_names_and_dataframe_library(reload, name, li
     X, y = training_rows(name)
     X = frames.DataFrame(dict(zip("uvw", X.T.tolist(), strict=True)))
     if library == "pandas":
-        X.index = [f"row {number}" for number in range(len(X))]
+        X.index = np.arange(len(X))[::-1]
     model = make(name).fit(X, y)
     assert reload(model).to_frame().equals(model.to_frame())
 

@@ -265,7 +265,7 @@ def test_class_percentiles_equal_scipys(rows):
     ],
     ids=lambda index: str(index.dtype),
 )
-def test_the_table_keeps_the_row_index_through_saving(index):
+def test_the_table_keeps_the_row_index_and_saves_it_unless_it_is_text(index):
     X, y = table()
     scorer = DataOOBScorer(n_estimators=20).fit(pd.DataFrame(X, index=index), y)
     kept = scorer.to_frame().index
@@ -276,7 +276,10 @@ def test_the_table_keeps_the_row_index_through_saving(index):
         pickle.loads(pickle.dumps(scorer)),
         skops.io.loads(skops.io.dumps(scorer), trusted=[*trusted, "numpy.dtype"]),
     ):
-        pd.testing.assert_frame_equal(loaded.to_frame(), scorer.to_frame())
+        expected = scorer.to_frame()
+        if isinstance(np.ravel([index[-1]])[0], str):  # It may be names.
+            expected = expected.reset_index(drop=True)
+        pd.testing.assert_frame_equal(loaded.to_frame(), expected)
 
 
 def test_polars_in_gives_polars_out():

@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 
 from .._data import TrainingSet
-from .._data.copies import row_hashes
 from .ensemble import Ensemble
 from .pool import Pool
 
@@ -48,13 +47,10 @@ def _warn_of_copies(data: TrainingSet) -> None:
     """Warn if exact copies crowd into smaller classes, as after oversampling."""
     if not data.target.classifies or data.given_groups is not None:
         return
-    try:
-        hashes = row_hashes(data.table)
-    except TypeError, ValueError:  # Only the user's estimator can read this table.
+    if data.cases is None:
         return
-    # With the class in the low bits, one sort finds the copies within each class.
-    keys = np.sort(hashes << np.uint64(11) | data.y.astype(np.uint64))
-    repeated = (keys[1:][keys[1:] == keys[:-1]] & np.uint64(2**11 - 1)).astype(np.intp)
+    keys = np.sort(data.cases * data.n_outputs + data.y)
+    repeated = keys[1:][keys[1:] == keys[:-1]] % data.n_outputs
     if len(repeated) < _FEWEST_COPIES:
         return
     sizes = np.bincount(data.y)

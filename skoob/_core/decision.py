@@ -17,8 +17,6 @@ from .metrics import Metric, Predictions
 from .scoring import make_metric, positive_class
 
 _MOST_CUTS = 50
-# Votes of 0 and 1 are common; this keeps their log-odds finite.
-_SMOOTHING = 0.1
 # A sigmoid's slope before any row is seen. Its gamma prior keeps the slope positive,
 # so that a few unlucky rows cannot flatten the ranking or turn it round.
 _USUAL_SLOPE = 2.0
@@ -33,25 +31,32 @@ class Decision:
 
     A sigmoid curve is its slope and intercept; an isotonic one is two rows of knots.
     `cut` is the least probability at which class `positive` is predicted, or with
-    `by_votes` the least vote.
+    `by_votes` the least vote. A sigmoid reads the log-odds of the votes for and against
+    a class, with `smoothing` added to each, since votes of 0 and 1 are common.
     """
 
     curves: list[np.ndarray]
     cut: float | None = None
     by_votes: bool = False
     positive: int = 1
+    smoothing: float = 0.0
 
     def probabilities(self, votes: np.ndarray) -> np.ndarray:
         if not self.curves:
             return votes
         if len(self.curves) == 1:
-            second = _apply_curve(self.curves[0], votes[:, 1])
+            second = self._apply(self.curves[0], votes[:, 1])
             return np.column_stack([1 - second, second])
         shares = np.column_stack(
-            list(map(_apply_curve, self.curves, votes.T, strict=True))
+            list(map(self._apply, self.curves, votes.T, strict=True))
         )
         shares += 1e-12 * votes  # Decides if every curve gives 0.
         return shares / shares.sum(axis=1, keepdims=True)
+
+    def _apply(self, curve: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        if curve.ndim == 1:
+            return expit(curve[0] * _log_odds(shares, self.smoothing) + curve[1])
+        return np.interp(shares, *curve)
 
     def decide(self, votes: np.ndarray) -> np.ndarray:
         """Return each row's class, by position."""
@@ -114,7 +119,8 @@ class FoldDecisions:
             outputs = self._each_fold("probabilities", votes)
         is_largest = final.picks_largest and not (final.by_votes and final.curves)
         decided = None if is_largest else self.decide(votes)
-        return Predictions(data.target, outputs, data.weights, decided)
+        cases = data.cases if data.target.classifies else None
+        return Predictions(data.target, outputs, data.weights, decided, cases)
 
     def decide(self, votes: np.ndarray) -> np.ndarray:
         if self.follows_votes:
@@ -146,6 +152,7 @@ class DecisionLearner:
     positive: int
     class_shares: np.ndarray | None = None
     even_vote: float | None = None
+    smoothing: float = 0.0
 
     @classmethod
     def read(
@@ -186,13 +193,15 @@ class DecisionLearner:
     def learn(self, votes: Predictions, rows: np.ndarray | None = None) -> Decision:
         """Learn from these `rows` of the votes, or from all."""
         own = votes if rows is None else votes.take(rows)
-        decision = Decision(self._fit_curves(own), positive=self.positive)
+        decision = Decision(
+            self._fit_curves(own), positive=self.positive, smoothing=self.smoothing
+        )
         threshold = self.threshold
         if isinstance(threshold, str):
             cut = self._balanced_cut(own, decision) if self._learns_balance else None
             return replace(decision, by_votes=True, cut=cut)
         if isinstance(threshold, np.ndarray):
-            return CostDecision(decision.curves, costs=threshold)
+            return CostDecision(**vars(decision), costs=threshold)
         if isinstance(threshold, Metric):
             shares = decision.probabilities(own.outputs)[:, self.positive]
             score = partial(self._score, own, votes, rows)
@@ -208,13 +217,15 @@ class DecisionLearner:
         slope, shift = curves[0]
         smoothed = expit((_finite_logit(self.class_shares[1]) - shift) / slope)
         # A unanimous vote is never overruled.
-        cut = np.clip(smoothed * (1 + 2 * _SMOOTHING) - _SMOOTHING, 1e-9, 1 - 1e-9)
+        cut = smoothed + self.smoothing * (2 * smoothed - 1)
+        cut = np.clip(cut, 1e-9, 1 - 1e-9)
         return float(cut if self.positive else 1 - cut)
 
     def _fit_curves(self, votes: Predictions) -> list[np.ndarray]:
         if self.calibration is None:
             return []
-        fit_curve = _fit_sigmoid if self.calibration == "sigmoid" else _fit_isotonic
+        sigmoid = partial(_fit_sigmoid, smoothing=self.smoothing)
+        fit_curve: Any = sigmoid if self.calibration == "sigmoid" else _fit_isotonic
         y, n_classes = votes.y, votes.outputs.shape[1]
         weights = np.ones(len(y)) if votes.weights is None else votes.weights
         totals = np.bincount(y, weights, n_classes)
@@ -231,7 +242,8 @@ class DecisionLearner:
     def _usual_curve(self, label: int, class_shares: np.ndarray) -> np.ndarray:
         """Return the sigmoid at which an undecided vote gives the class its share."""
         even = 1 / len(class_shares) if self.even_vote is None else self.even_vote
-        shift = _finite_logit(class_shares[label]) - _USUAL_SLOPE * _log_odds(even)
+        odds = _log_odds(even, self.smoothing)
+        shift = _finite_logit(class_shares[label]) - _USUAL_SLOPE * odds
         return np.array([_USUAL_SLOPE, shift])
 
     def _score(
@@ -273,14 +285,13 @@ def _finite_logit(share: float) -> float:
     return float(logit(np.clip(share, 1e-12, 1 - 1e-12)))
 
 
-def _log_odds(shares: Any) -> Any:
-    return np.log((shares + _SMOOTHING) / (1 - shares + _SMOOTHING))
+def _log_odds(shares: Any, smoothing: float) -> Any:
+    return np.log((shares + smoothing) / (1 - shares + smoothing))
 
 
-def _apply_curve(curve: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    if curve.ndim == 1:
-        return expit(curve[0] * _log_odds(shares) + curve[1])
-    return np.interp(shares, *curve)
+def half_a_vote(counts: np.ndarray) -> float:
+    """Return Jeffreys' smoothing for a share among so many out-of-bag votes."""
+    return 0.5 / max(float(counts.mean()), 1)
 
 
 def _fit_isotonic(
@@ -295,7 +306,7 @@ def _fit_isotonic(
 
 
 def _fit_sigmoid(
-    shares: np.ndarray, is_positive: np.ndarray, weights: np.ndarray
+    shares: np.ndarray, is_positive: np.ndarray, weights: np.ndarray, smoothing: float
 ) -> np.ndarray:
     """Fit a rising logistic curve to Platt's softened targets, by Newton's method."""
     steps = (shares * _STEPS).astype(np.intp)
@@ -307,7 +318,9 @@ def _fit_sigmoid(
     n_positive, n_negative = positive.sum(), total.sum() - positive.sum()
     high, low = (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2)
     hits = positive * high + (total - positive) * low
-    design = np.column_stack([_log_odds(summed / total), np.ones(len(total))])
+    design = np.column_stack(
+        [_log_odds(summed / total, smoothing), np.ones(len(total))]
+    )
 
     def loss(curve: np.ndarray) -> float:
         if curve[0] <= 0:

@@ -13,9 +13,11 @@ from sklearn.utils.metaestimators import available_if
 
 from .._data import Target
 from .losses import LOSSES, ZERO_ONE, rank_cells, roc_auc, row_losses
+from .ties import tie_cases
 
 # These match columns of probabilities to the classes that they find among the rows.
 _NEEDS_EVERY_CLASS = re.compile("log_loss|brier|top_k|roc_auc")
+_RANKING = re.compile("roc_auc|average_precision")
 _NO_POSITIVE_CLASS = re.compile("pos_label(=1 | is not specified)")
 
 # A class counts as not judged if its rows are covered this much less than another's.
@@ -27,22 +29,25 @@ class Predictions:
     """Rows to score, with `outputs` per class or in one column.
 
     `decisions` are the predicted classes' positions, if not the largest outputs.
+    `cases` number identical rows alike, if the outputs are out-of-bag ones.
     """
 
     target: Target
     outputs: np.ndarray
     weights: np.ndarray | None = None
     decisions: np.ndarray | None = None
+    cases: np.ndarray | None = None
 
     @property
     def y(self) -> np.ndarray:
         return self.target.y
 
     def take(self, rows: np.ndarray) -> Predictions:
-        weights = None if self.weights is None else self.weights[rows]
-        decisions = None if self.decisions is None else self.decisions[rows]
+        extras = self.weights, self.decisions, self.cases
         return Predictions(
-            self.target.take(rows), self.outputs[rows], weights, decisions
+            self.target.take(rows),
+            self.outputs[rows],
+            *(None if each is None else each[rows] for each in extras),
         )
 
     def predicted(self) -> np.ndarray:
@@ -65,6 +70,18 @@ class Metric:
     positive: int | None = None  # the position of the positive one of two classes
     by_position: bool = False  # the scorer sees classes as 0, 1, ...; 1 is positive
     rehearsed: bool = False  # it is known to suit the target
+
+    @property
+    def ranks_rows(self) -> bool:
+        return bool(_RANKING.search(self.name or repr(self.scorer)))
+
+    def with_ties(self, predictions: Predictions) -> Predictions:
+        """Let identical rows tie, as new ones would, if this metric would notice."""
+        if predictions.cases is None or not self.ranks_rows:
+            return predictions
+        outputs = tie_cases(predictions.outputs, predictions.cases)
+        decisions = predictions.predicted()
+        return replace(predictions, outputs=outputs, decisions=decisions, cases=None)
 
     def __call__(self, predictions: Predictions) -> float:
         """Score rows that all have a prediction."""
@@ -147,6 +164,7 @@ class Metric:
 
     def covered(self, predictions: Predictions) -> Predictions | None:
         """Return the rows to score; None if there are none, or a class is left out."""
+        predictions = self.with_ties(predictions)
         y, weights = predictions.y, predictions.weights
         counted = np.full(len(y), True) if weights is None else weights > 0
         covered = counted & ~np.isnan(predictions.outputs[:, 0])

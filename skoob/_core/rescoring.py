@@ -19,7 +19,7 @@ def covered_weights(predictions: Predictions) -> np.ndarray:
 
 def make_exact_rescorer(metric: Metric, predictions: Predictions) -> Rescorer:
     """Return the metric as a function of a resample; NaN where it is undefined."""
-    weights = covered_weights(predictions)
+    weights, predictions = covered_weights(predictions), metric.with_ties(predictions)
     if metric.name == "roc_auc" and predictions.outputs.shape[1] == 2:
         cells = rank_cells(np.nan_to_num(predictions.outputs[:, 1]), predictions.y)
         return lambda counts: roc_auc(np.bincount(cells, counts * weights))

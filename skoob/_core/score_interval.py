@@ -11,6 +11,7 @@ from sklearn.metrics import get_scorer
 from .._bags import sort_into_strata
 from .._data import Target, TrainingSet
 from .._data.target import ClassTarget
+from .._data.training_set import effective_count
 from .._random import member_seeds
 from .._storage import require, stored
 from .ensemble import Ensemble
@@ -35,6 +36,7 @@ class ScoredRows:
     weights: np.ndarray | None
     groups: np.ndarray | None
     decisions: np.ndarray | None
+    cases: np.ndarray | None
     metric: dict[str, Any]  # its fields; a named scorer is looked up again
     member_score: float  # of one member alone
 
@@ -53,10 +55,11 @@ class ScoredRows:
             decisions = None if decisions is None else decisions.astype(narrow)
         fields = vars(metric) | ({"scorer": None} if metric.name else {})
         alone = _score_first_member(ensemble, data, metric)
-        return cls(y, predictions.weights, data.groups, decisions, fields, alone)
+        cases = predictions.cases if metric.ranks_rows else None
+        return cls(y, predictions.weights, data.groups, decisions, cases, fields, alone)
 
     def check(self) -> None:
-        columns = self.weights, self.groups, self.decisions
+        columns = self.weights, self.groups, self.decisions, self.cases
         require(
             all(each is None or each.shape == self.y.shape for each in columns),
             "its scored rows differ in length",
@@ -73,7 +76,7 @@ class ScoredRows:
             return Predictions(target, outputs[:, None], self.weights)
         target = ClassTarget(self.y.astype(np.intp), classes)
         decisions = None if self.decisions is None else self.decisions.astype(np.intp)
-        return Predictions(target, outputs, self.weights, decisions)
+        return Predictions(target, outputs, self.weights, decisions, self.cases)
 
 
 def _score_first_member(ensemble: Ensemble, data: TrainingSet, metric: Metric) -> float:
@@ -100,12 +103,6 @@ def gain_from_all_members(
     return float(slope * (out_of_bag - 1 / n_members))
 
 
-def effective_count(weights: np.ndarray, groups: np.ndarray | None) -> float:
-    """Return how many rows, or groups, of equal weight would tell as much."""
-    totals = weights if groups is None else np.bincount(groups, weights)
-    return float(totals.sum() ** 2 / (totals @ totals)) if totals.any() else 0.0
-
-
 def score_interval(
     metric: Metric,
     every_row: Predictions,
@@ -117,6 +114,7 @@ def score_interval(
 
     `gain` is a rough figure, so it only raises the upper bound.
     """
+    every_row = metric.with_ties(every_row)
     rows = np.flatnonzero(weights := covered_weights(every_row))
     predictions, weights = every_row.take(rows), weights[rows]
     units = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]

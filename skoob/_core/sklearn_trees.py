@@ -162,6 +162,11 @@ def knows_all_bags(ensemble: Any) -> bool:
     return not is_bagging(ensemble) or len(ensemble._seeds) == len(ensemble.estimators_)
 
 
+def draw_weights(ensemble: Any) -> np.ndarray | None:
+    """Return what the bags were drawn by: `sample_weight` times any class weights."""
+    return ensemble._sample_weight
+
+
 def without_members(ensemble: Any) -> tuple[Any, int]:
     """Return a light copy that still lists the bags, and its number of training rows.
 

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_series, is_polars_series
+from narwhals.dependencies import get_pyarrow, is_pandas_series, is_polars_series
 
 from .cells import DURATIONS, NAIVE, NUMBERS, ZONED, is_missing
 
 
 class Column:
-    """A NumPy, pandas or polars column, and what its type says of it."""
+    """A NumPy, pandas, polars or Arrow column, and what its type says of it."""
 
     def __init__(self, native: Any) -> None:
         self.native = native
@@ -24,10 +24,12 @@ class Column:
         """Return the levels in order, if the type gives them one."""
         if isinstance(dtype := self._series.dtype, nw.Enum):
             return list(dtype.categories)
-        # narwhals does not see the order of an Arrow dictionary inside pandas.
-        if getattr(_arrow_type(self.native), "ordered", False):
-            chunks = self.native.array.__arrow_array__().unify_dictionaries()
-            return chunks.chunk(0).dictionary.to_pylist()
+        # narwhals does not see the order of an Arrow dictionary.
+        column = self.native
+        if is_pandas_series(column) and hasattr(column.dtype, "pyarrow_dtype"):
+            column = column.array.__arrow_array__()
+        if is_arrow_column(column) and getattr(column.type, "ordered", False):
+            return column.unify_dictionaries().chunk(0).dictionary.to_pylist()
         return None
 
     def quantities(self) -> Quantities | None:
@@ -44,6 +46,8 @@ class Column:
             elif isinstance(dtype, nw.Datetime | nw.Duration):
                 missing = np.array("NaT", f"{kind}8[us]")
                 column = column.to_numpy(missing.dtype, na_value=missing[()])
+        elif is_arrow_column(column) and dtype.is_temporal():
+            column = column.to_numpy()  # In UTC, where narwhals may give local times.
         elif dtype.is_numeric() or dtype == nw.Boolean:
             column = self._series.cast(nw.Float64).to_numpy()
         elif dtype.is_temporal():
@@ -78,7 +82,7 @@ def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:
         codes = text.replace_strict(uniques, np.arange(len(uniques))).to_numpy()
         distinct = uniques.to_list()
     else:
-        items = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
+        items = _list_cells(column)
         position = {item: code for code, item in enumerate(dict.fromkeys(items))}
         codes = np.fromiter(map(position.__getitem__, items), np.intp, len(items))
         distinct = list(position)
@@ -90,5 +94,12 @@ def _is_text(column: Any) -> bool:
     return isinstance(dtype, nw.String | nw.Categorical | nw.Enum)
 
 
-def _arrow_type(column: Any) -> Any:
-    return getattr(column.dtype, "pyarrow_dtype", None)
+def _list_cells(column: Any) -> list[Any]:
+    if isinstance(column, np.ndarray):
+        return column.tolist()
+    return nw.from_native(column, series_only=True).to_list()
+
+
+def is_arrow_column(values: object) -> bool:
+    pyarrow = get_pyarrow()
+    return bool(pyarrow) and isinstance(values, pyarrow.Array | pyarrow.ChunkedArray)

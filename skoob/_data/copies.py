@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from .._jit import kernel, read_only
-from .._random import scramble
+from .._random import member_seeds, scramble
 from .table import Table
+from .target import Target
 
 # A repeat is a copy if independent columns would give so few like it in the whole
 # table.
@@ -21,39 +22,72 @@ _MOST_BLOCKS = 32
 _SALT = np.uint64(0xD1342543DE82EF95)
 
 
-def group_copies(table: Table, y: np.ndarray) -> np.ndarray | None:
-    """Number the rows so that copies share a number; None if there are none."""
+def number_cases(table: Table) -> np.ndarray | None:
+    """Number the rows so that identical ones, a *case*, share a number.
+
+    None if no two are identical, or if only the user's estimator can read the table.
+    """
     try:
         hashes = row_hashes(table)
-    except TypeError, ValueError:  # Only the user's estimator can read this table.
+    except TypeError, ValueError:
         return None
     ordered = np.sort(hashes)
-    repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-    if not len(repeated):
+    if (ordered[1:] != ordered[:-1]).all():
         return None
-    # From here on, only the rows that have a twin. Identical rows are one *case*.
-    rows = np.flatnonzero(
-        repeated.take(repeated.searchsorted(hashes), mode="clip") == hashes
-    )
-    _, firsts, cases, sizes = np.unique(
-        hashes[rows], return_index=True, return_inverse=True, return_counts=True
-    )
-    labels = np.unique(y[rows], return_inverse=True)[1]
-    chance = _count_pairs(y) / (len(y) * (len(y) - 1) / 2)
-    leaders = np.arange(len(y))
-    leaders[rows] = rows[firsts][cases]
-    if not _is_folded(cases, labels, chance):
-        # What many rows share, such as all zeros, is a common case and no copy.
-        copied = (sizes <= np.sqrt(len(y))) & _are_improbable(
-            table.matrix, leaders == np.arange(len(y)), rows[firsts]
-        )
-        kept = copied[cases]
-        n_pairs, n_agreeing = _count_agreement(cases[kept], labels[kept])
-        # Copies share their labels. Pupils who share their school's columns do not.
-        if not n_pairs or n_agreeing < n_pairs * (1 + chance) / 2:
-            return None
-        leaders[rows[~kept]] = rows[~kept]
-    return (np.cumsum(leaders == np.arange(len(y))) - 1)[leaders]
+    return np.unique(hashes, return_inverse=True)[1]
+
+
+def group_copies(table: Table, cases: np.ndarray, target: Target) -> np.ndarray | None:
+    """Number the rows so that copies share a number; None if there are none."""
+    rows, sizes = np.arange(len(cases)), np.bincount(cases)
+    firsts = np.full(len(sizes), len(cases))
+    np.minimum.at(firsts, cases, rows)
+    grouped = sizes > 1
+    if not _is_folded(cases[grouped[cases]], target.y[grouped[cases]], target.y):
+        distinct = firsts[cases] == rows
+        grouped[grouped] = _are_improbable(table.matrix, distinct, firsts[grouped])
+        grouped = _choose_copied(np.flatnonzero(grouped), cases, target)
+    if not grouped.any():
+        return None
+    leaders = np.where(grouped[cases], firsts[cases], rows)
+    return (np.cumsum(leaders == rows) - 1)[leaders]
+
+
+def _choose_copied(
+    suspects: np.ndarray, cases: np.ndarray, target: Target
+) -> np.ndarray:
+    """Mark as many of the suspect cases as are likely to be copies, smallest first.
+
+    Two things speak against copies. Their targets agree, where pupils who share their
+    school's columns differ. And a case that outweighs the rest of the table, such as a
+    row of zeros, is a common one. No case's own targets decide whether it is chosen.
+    """
+    sizes = np.bincount(cases)
+    suspects = suspects[sizes[suspects].argsort(stable=True)]
+    chosen = np.zeros(len(sizes), dtype=bool)
+    if len(suspects):
+        is_small = _likelier(len(cases) ** 2 / len(sizes), sizes[suspects] ** 2.0)
+        within = np.average(_mean_gaps(cases, target)[suspects], weights=is_small)
+        overall = _mean_gaps(np.zeros_like(cases), target)[0]
+        agrees = _likelier(max(overall - within, 0), within) if within else 1
+        chosen[suspects[: round(agrees * is_small.sum())]] = True
+    return chosen
+
+
+def _likelier[Amount: (float, np.ndarray)](pro: float, contra: Amount) -> Amount:
+    """Weigh two amounts against each other: near 0 or 1 unless they are alike."""
+    return 1 - 1 / (1 + (pro / contra) ** 4)
+
+
+def _mean_gaps(cases: np.ndarray, target: Target) -> np.ndarray:
+    """Return how far apart each case's targets are, over random pairs of its rows.
+
+    Two classes are 1 apart. For numbers, a root tells the nearly equal from the close.
+    """
+    order = np.lexsort((member_seeds(0, 0, len(cases)), cases))
+    owners, steps = cases[order], np.abs(np.diff(target.y[order]))
+    gaps = (steps > 0 if target.classifies else np.sqrt(steps)) * (np.diff(owners) == 0)
+    return np.bincount(owners[1:], gaps) / np.maximum(np.bincount(cases) - 1, 1)
 
 
 def _count_pairs(keys: np.ndarray) -> int:
@@ -61,18 +95,15 @@ def _count_pairs(keys: np.ndarray) -> int:
     return int(counts @ (counts - 1)) // 2
 
 
-def _count_agreement(cases: np.ndarray, labels: np.ndarray) -> tuple[int, int]:
-    """Count the pairs of identical rows, and those of them that share a label."""
-    return _count_pairs(cases), _count_pairs(cases * 2**31 + labels)
-
-
-def _is_folded(cases: np.ndarray, labels: np.ndarray, chance: float) -> bool:
+def _is_folded(cases: np.ndarray, labels: np.ndarray, y: np.ndarray) -> bool:
     """Test whether identical rows agree far less often than any two rows would.
 
     Repeats were then dropped, or folded into counts, and a row that is out of bag
     leaves only the other labels of its case behind.
     """
-    n_pairs, n_agreeing = _count_agreement(cases, labels)
+    codes = np.unique(labels, return_inverse=True)[1]
+    n_pairs, n_agreeing = _count_pairs(cases), _count_pairs(cases * 2**31 + codes)
+    chance = _count_pairs(y) / (len(y) * (len(y) - 1) / 2)
     # With few repeats the test is weak, but then a wrong answer changes few rows.
     return bool(chance * n_pairs - 2 * n_agreeing > min(5, len(cases) / 8))
 

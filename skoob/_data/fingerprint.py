@@ -27,20 +27,23 @@ _OR = "\t"  # Joins digests of the same values; no `repr` of a string holds one.
 
 
 @stored("provenance")
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Provenance:
-    """Digests of the arguments and the data that an ensemble was grown from."""
+    """What an ensemble was grown from: digests, and the weights and groups whole."""
 
     arguments: dict[str, str]
     data: dict[str, str]
     encoded: bool  # whether the members read `Table.values`, and not `X` itself
+    weights: np.ndarray | None
+    groups: np.ndarray | None
 
     @classmethod
     def of(
         cls, estimator: Any, ignored: Iterable[str], data: TrainingSet, *, encoded: bool
     ) -> Provenance:
         arguments = describe_arguments(estimator.get_params(), ignored)
-        return cls(arguments, _digest_data(data, encoded), encoded)
+        digests = _digest_data(data, encoded)
+        return cls(arguments, digests, encoded, data.weights, data.given_groups)
 
     def changed_data(self, data: TrainingSet) -> list[str]:
         """Name the arguments of `fit` that differ."""

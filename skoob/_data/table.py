@@ -8,9 +8,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import (
+    get_pyarrow,
     is_pandas_dataframe,
     is_polars_dataframe,
     is_polars_lazyframe,
+    is_pyarrow_table,
 )
 from scipy import sparse
 from sklearn.utils import _safe_indexing
@@ -18,7 +20,7 @@ from sklearn.utils import _safe_indexing
 from .cells import EMPTY, LEVELS, NUMBERS
 from .columns import Column, factorize
 from .inference import Inferred, infer_column
-from .schema import Schema
+from .schema import LevelEncoder, Schema
 from .text import MANY_VALUES
 
 MAX_ROWS = 2**30
@@ -81,7 +83,7 @@ class Table:
 
 
 def is_dataframe(X: Any) -> bool:
-    return is_pandas_dataframe(X) or is_polars_dataframe(X)
+    return is_pandas_dataframe(X) or is_polars_dataframe(X) or is_pyarrow_table(X)
 
 
 def are_records(X: Any) -> bool:
@@ -106,6 +108,8 @@ def read_records(records: Any, schema: Schema, names: list[str]) -> Table:
 def _indexable(X: Any) -> Any:
     if is_polars_lazyframe(X):
         raise TypeError("X is a lazy frame. Call its collect() first.")
+    if (pyarrow := get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
+        return pyarrow.table(X)
     if sparse.issparse(X):
         return X if X.format in ("csr", "csc") else X.tocsr()
     if isinstance(X, np.matrix) or not hasattr(X, "__getitem__"):
@@ -169,7 +173,7 @@ def _learn(X: Any, names: Sequence[Any]) -> tuple[np.ndarray, Schema]:
         # expects nothing but new ones.
         rates[position] = min(2 * len(found.levels or ()) / len(values), 1.0)
         if found.kind == LEVELS:
-            found = _without_identifiers(found)
+            found = _without_lone_levels(found)
         kinds[position], values[:, position], levels[position] = found
     suspects = np.flatnonzero(np.isnan(values[0]))
     for position in suspects[np.isnan(values[:64, suspects]).all(axis=0)].tolist():
@@ -181,20 +185,24 @@ def _learn(X: Any, names: Sequence[Any]) -> tuple[np.ndarray, Schema]:
     return values, Schema(X.shape[1], special, *described, unseen_rates)
 
 
-def _without_identifiers(found: Inferred) -> Inferred:
-    """Where nearly every row has a level to itself, make those levels unseen.
+def _without_lone_levels(found: Inferred) -> Inferred:
+    """Read a level that comes once as unseen, unless the table is tiny.
 
-    No tree could use them, a saved model would hold them all, and they would hide
-    copies.
+    No tree can learn from it. It may be a name, which a saved model would then hold,
+    or an identifier, which would hide copies.
     """
     assert found.levels is not None
     codes = found.values.astype(np.intp)
     counts = np.bincount(codes)
-    if np.count_nonzero(counts == 1) < max(0.9 * len(codes), MANY_VALUES):
+    if len(codes) < MANY_VALUES or (counts != 1).all():
         return found
-    kept = counts > 1
-    levels = [found.levels[code - 1] for code in np.flatnonzero(kept)]
-    return Inferred(LEVELS, (np.cumsum(kept) * kept)[codes], levels)
+    kept, lone = np.flatnonzero(counts > 1), np.flatnonzero(counts == 1)
+    levels, new_codes = [found.levels[code - 1] for code in kept], np.zeros(len(counts))
+    new_codes[kept] = np.arange(1, len(kept) + 1)
+    if levels:  # As at predict time, where it may be another spelling of one of these.
+        cells = [found.levels[code - 1] for code in lone]
+        new_codes[lone] = LevelEncoder(levels, False, 1.0).encode(cells, None, None)
+    return Inferred(LEVELS, new_codes[codes], levels)
 
 
 def _encode_cells(X: Any, schema: Schema, names: Sequence[Any]) -> np.ndarray:
@@ -314,6 +322,8 @@ def _plain_columns(X: Any) -> np.ndarray:
     """Mark the columns that can be converted together, without a look at each."""
     if isinstance(X, np.ndarray):
         return np.full(X.shape[1], X.dtype.kind in "biuf")
+    if is_pyarrow_table(X):
+        return np.zeros(X.shape[1], dtype=bool)
     # narwhals takes several times as long to list the types.
     if is_pandas_dataframe(X):
         return np.array(
@@ -366,6 +376,10 @@ def _check_finite(values: Any, names: Sequence[Any]) -> bool:
 def take_columns(X: Any, positions: Any) -> Any:
     """Return these columns, or for one position that column, in the same container."""
     # Not narwhals, which refuses pandas' repeated names and takes longer.
+    if is_pyarrow_table(X):
+        return (
+            X.select(positions.tolist()) if np.ndim(positions) else X.column(positions)
+        )
     return X.iloc[:, positions] if is_pandas_dataframe(X) else X[:, positions]
 
 
@@ -385,4 +399,4 @@ def column_labels(X: Any) -> list[Any]:
     """Return a dataframe's column names, of any type; none for another table."""
     if is_pandas_dataframe(X):
         return X.columns.tolist()  # Ten times as fast as narwhals.
-    return X.columns if is_dataframe(X) else []
+    return nw.from_native(X).columns if is_dataframe(X) else []

@@ -15,8 +15,8 @@ from narwhals.dependencies import (
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
-from .columns import factorize
-from .copies import group_copies
+from .columns import factorize, is_arrow_column
+from .copies import group_copies, number_cases
 from .table import Table, unmask
 from .target import ClassTarget, Target
 
@@ -54,14 +54,25 @@ class TrainingSet:
     @cached_property
     def groups(self) -> np.ndarray | None:
         """What is drawn together, numbered as it appears: given groups, or copies."""
-        if self.given_groups is not None:
+        if self.given_groups is not None or self.cases is None:
             return self.given_groups
-        return group_copies(self.table, self.y)
+        return group_copies(self.table, self.cases, self.target)
+
+    @property
+    def cases(self) -> np.ndarray | None:
+        """A number that identical rows share; None if no two are."""
+        return self.table.derive("cases", lambda: number_cases(self.table))
 
     @cached_property
     def row_weights(self) -> np.ndarray:
         """The weights, as an array even if all are equal."""
         return np.ones(self.n_rows) if self.weights is None else self.weights
+
+
+def effective_count(weights: np.ndarray, groups: np.ndarray | None) -> float:
+    """Return how many rows, or groups, of equal weight would tell as much."""
+    totals = weights if groups is None else np.bincount(groups, weights)
+    return float(totals.sum() ** 2 / (totals @ totals)) if totals.any() else 0.0
 
 
 def read_training_set(
@@ -74,7 +85,7 @@ def read_training_set(
     _warn_of_other_order(table.raw, y=y, sample_weight=sample_weight, groups=groups)
     y = _one_column(y, "y", table.n_rows)
     target = _encode_labels(y) if classify else _encode_target(y)
-    weights = _read_weights(sample_weight, table.n_rows)
+    weights = read_weights(sample_weight, table.n_rows)
     return TrainingSet(table, target, weights, _read_groups(groups, table.n_rows))
 
 
@@ -98,6 +109,8 @@ def _one_column(values: Any, name: str, n_rows: int) -> Any:
     """Return a series or a 1D array with one entry per row."""
     if sparse.issparse(values):
         raise ValueError(f"{name} is sparse. Pass one dense column.")
+    if is_arrow_column(values):  # NumPy would give a dictionary's null a real level.
+        values = values.to_pylist()
     if not (is_pandas_series(values) or is_polars_series(values)):
         try:
             array = np.asarray(unmask(values))
@@ -112,8 +125,9 @@ def _one_column(values: Any, name: str, n_rows: int) -> Any:
         if array.ndim != 1:
             raise ValueError(
                 f"{name} should be a 1d array, got shape {array.shape}. Pass one "
-                "column; for several targets, wrap the model in scikit-learn's "
-                "MultiOutputRegressor or MultiOutputClassifier."
+                "column. For several targets, fit this whole estimator once for each. "
+                "If it has predict, scikit-learn's MultiOutputRegressor or "
+                "MultiOutputClassifier does that, around it and not as its estimator."
             )
         if array.dtype.kind == "c":
             raise ValueError(f"Complex data not supported. Pass real {name}.")
@@ -241,7 +255,7 @@ def _encode_target(y: Any) -> Target:
     return Target(floats, classes=np.empty(0))
 
 
-def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     if isinstance(sample_weight, numbers.Real):

@@ -72,7 +72,7 @@ class _Scratch(NamedTuple):
 
 
 def expected_outputs(parts: list[Trees]) -> np.ndarray:
-    """Return the trees' mean prediction over the weight that they were grown on."""
+    """Return the trees' mean prediction over the weight of the training rows."""
     totals = [_survey(trees).total for trees in parts]
     return np.sum(totals, axis=0) / sum(map(len, parts))
 
@@ -110,8 +110,10 @@ def _survey(trees: Trees) -> _Survey:
     if trees in _SURVEYS:
         return _SURVEYS[trees]
     depths, n_points = np.zeros((2, len(trees)), dtype=np.int64)
-    weights, total = np.empty(len(trees.nodes)), np.zeros(trees.n_outputs)
-    survey = _Survey(weights, depths, n_points, total)
+    covers = trees.covers if len(trees.covers) else trees.arrays.leaves["weight"]
+    weights = np.zeros(len(covers))  # The kernel sums the inner nodes'.
+    np.maximum(covers, 1e-100, out=weights, where=~is_split(trees.nodes), dtype=float)
+    survey = _Survey(weights, depths, n_points, np.zeros(trees.n_outputs))
     path = np.empty(np.diff(trees.node_starts).max(), dtype=np.int64)
     uses = np.zeros(trees.n_columns, dtype=np.int64)
     _measure(trees.arrays, path, uses, survey)
@@ -177,8 +179,6 @@ def _measure(
             left = left_child(splits[at])
             if is_split(splits[at]):
                 weights[at] = weights[left] + weights[left + 1]
-            else:
-                weights[at] = max(np.float64(leaves[at]["weight"]), 1e-100)
         node: Any = 0
         depth = n_columns = most_columns = 0
         while True:

@@ -5,11 +5,12 @@ no set of levels. A level's score is the shrunken mean target of some of its row
 bag, its *coding rows*, and no row is split by an order that its own target made:
 
 - Many levels get ordered target statistics, as in CatBoost. A coding row is split by
-the
-  score of the rows before it, and the level's other rows by the final score. An
+  the score of the rows before it, and the level's other rows by the final score. An
   identifier is then a constant, and a large level stays nearly in one piece.
 - A few levels all stay in one piece. Their scores order them only as far as that order
   holds without any one row, and chance does the rest.
+- Among many, a level whose rows are one given group has no other rows to be scored by.
+  It stays in one piece too, at a random place among the levels of average score.
 """
 
 import math
@@ -36,6 +37,7 @@ class Levels(NamedTuple):
     row_starts: np.ndarray  # where each level begins in `rows`
     level_starts: np.ndarray  # where each column begins in `row_starts`
     groups: np.ndarray
+    has_given_groups: bool  # and not only copies
 
 
 class Bag(NamedTuple):
@@ -75,7 +77,8 @@ def list_levels(data: TrainingSet) -> Levels:
         rows[slot] = order[np.argsort(narrow[order], kind="stable")]
         sizes += np.bincount(narrow, minlength=count).tolist()
     level_starts = starts_of(code_counts[columns])
-    return Levels(codes, rows.ravel(), starts_of(sizes), level_starts, groups)
+    given = data.given_groups is not None
+    return Levels(codes, rows.ravel(), starts_of(sizes), level_starts, groups, given)
 
 
 def _groups_that_share_targets(data: TrainingSet) -> np.ndarray:
@@ -124,9 +127,12 @@ def rank_column(
         starts = levels.row_starts[first + code :]
         own = levels.rows[starts[0] : starts[1]]
         wanted = _count_coding_rows(len(own) * share, len(ranks) - 1)
+        n_before = n_coding
         score, n_coding, has_more = _score_level(
             own, levels.groups, wanted, bag, state, scratch, n_coding
         )
+        if not (few or has_more) and _is_one_group(levels, scratch, n_before, n_coding):
+            score, n_coding, has_more = 0.0, n_before, True
         scratch.level_scores[code] = score
         if few:
             has_more = has_more or n_coding > 0
@@ -150,6 +156,15 @@ def rank_column(
         score = scratch.coding_scores[position]
         ranked[scratch.coding_rows[position]] = _rank_between(scores, score)
     scratch.n_ranks[slot] = _rank(2 * n_ordered, n_ordered)
+
+
+@inlined
+def _is_one_group(levels: Levels, scratch: LevelScratch, start: int, stop: int) -> bool:
+    """Test whether these coding rows are several, and all of one given group."""
+    if not levels.has_given_groups or stop - start < 2:
+        return False
+    rows = scratch.coding_rows
+    return levels.groups[rows[start]] == levels.groups[rows[stop - 1]]
 
 
 @inlined

@@ -1,7 +1,7 @@
 """How fitted trees lie in memory, and the only functions that decode a node."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -95,6 +95,9 @@ class Trees:
     A tree splits a categorical column by the rank that it gave each level:
     `level_ranks[tree, level_starts[column] + code]`. Those columns are `level_columns`,
     with `level_counts` codes each.
+
+    Trees that were grown on reweighted classes have `covers`: by node, the weight of
+    the training rows that end in each leaf. In others, that is the leaf's own weight.
     """
 
     n_outputs: int
@@ -108,6 +111,7 @@ class Trees:
     level_counts: np.ndarray
     level_ranks: np.ndarray
     criterion: int = 0  # of their impurities
+    covers: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.float32))
 
     @cached_property
     def arrays(self) -> TreeArrays:
@@ -147,6 +151,7 @@ class Trees:
         return replace(
             self,
             nodes=self.nodes[node_starts[0] : node_starts[-1]],
+            covers=self.covers[node_starts[0] : node_starts[-1]],
             node_starts=node_starts - node_starts[0],
             entry_outputs=self.entry_outputs[entries],
             entry_values=self.entry_values[entries],
@@ -180,6 +185,7 @@ class Trees:
             and _cuts(self.entry_starts, len(self.entry_values))
             and len(self.entry_starts) - 1 == len(self.level_ranks) == len(self)
             and len(self.entry_outputs) == len(self.entry_values)
+            and len(self.covers) in (0, len(self.nodes))
             and self.entry_outputs.max() < self.n_outputs,
             "its trees' arrays differ in length",
         )
@@ -209,6 +215,7 @@ _LAYOUT = {
     "level_columns": (np.int64, 1),
     "level_counts": (np.int64, 1),
     "level_ranks": (np.uint16, 2),
+    "covers": (np.float32, 1),
 }
 
 
@@ -236,9 +243,11 @@ def join_trees(parts: Sequence[Trees]) -> Trees:
         return parts[0]
     # As plain words: NumPy copies records field by field.
     words = np.concatenate([part.nodes.view(np.uint64) for part in parts])
+    covers = np.concatenate([part.covers for part in parts])
     return replace(
         parts[0],
         nodes=words.view(SPLIT),
+        covers=covers if all(len(part.covers) for part in parts) else covers[:0],
         node_starts=_join_starts([part.node_starts for part in parts]),
         entry_outputs=np.concatenate([part.entry_outputs for part in parts]),
         entry_values=np.concatenate([part.entry_values for part in parts]),

@@ -274,12 +274,17 @@ def route_each(routes: Routes, rows: np.ndarray, starts: np.ndarray) -> Votes:
     return tree_votes(routes.trees, rows, starts, reached)
 
 
-def find_leaves(routes: Routes) -> np.ndarray:
+def route_all(routes: Routes, rows: np.ndarray) -> Votes:
+    """Return every tree's votes for these rows, which ascend."""
+    n_trees = len(routes.trees)
+    starts = np.arange(n_trees + 1) * len(rows)
+    return route_each(routes, np.tile(rows.astype(np.uint32), n_trees), starts)
+
+
+def find_leaves(routes: Routes, rows: np.ndarray | None = None) -> np.ndarray:
     """Return the node that each row ends in, with one row of the result per tree."""
-    n_trees, n_rows = len(routes.trees), routes.values.shape[0]
-    rows = np.tile(np.arange(n_rows, dtype=np.uint32), n_trees)
-    votes = route_each(routes, rows, np.arange(n_trees + 1) * n_rows)
-    return votes.leaves["node"].astype(np.intp).reshape(n_trees, n_rows)
+    rows = np.arange(routes.values.shape[0]) if rows is None else rows
+    return route_all(routes, rows).leaves["node"].astype(np.intp).reshape(-1, len(rows))
 
 
 def add_tree_predictions(

@@ -75,7 +75,7 @@ def new_problem(
     is_level = data.table.schema.code_counts > 0
     return Problem(
         binned=Binned(*map(read_only, binned)),
-        levels=Levels(*map(read_only, levels)),
+        levels=Levels._make([*map(read_only, levels[:-1]), levels.has_given_groups]),
         labels=read_only(data.target.strata),
         targets=read_only(data.target.numbers),
         weights=read_only(weights),

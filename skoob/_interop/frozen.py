@@ -10,8 +10,9 @@ from sklearn.base import clone
 from sklearn.utils import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from .._core.sklearn_trees import is_tree, knows_all_bags, select_members
+from .._core.sklearn_trees import draw_weights, is_tree, knows_all_bags, select_members
 from .._data import TrainingSet
+from .._data.training_set import read_weights
 from .sklearn_ensembles import read
 from .zero_weights import require_weights_honoured
 
@@ -58,6 +59,25 @@ def require_training_rows(fitted: Any, data: TrainingSet) -> None:
         if not matches(members.select(at, at + 1), bag, data, weights):
             raise not_its_rows()
     require_weights_honoured(fitted, data.table.raw, data.y)
+
+
+def with_its_weights(fitted: Any, data: TrainingSet) -> TrainingSet:
+    """Return the rows with the `sample_weight` that the ensemble was fitted with."""
+    weights, by_class = draw_weights(fitted), getattr(fitted, "class_weight", None)
+    if weights is not None and by_class not in (None, "balanced_subsample"):
+        factors = compute_sample_weight(by_class, data.target.labels)
+        weights = np.divide(
+            weights, factors, out=np.ones(len(factors)), where=factors > 0
+        )
+        if np.allclose(weights, 1, rtol=1e-6):
+            return data
+        if by_class == "balanced":
+            raise ValueError(
+                "The frozen forest was fitted with sample_weight, which its "
+                "class_weight='balanced' has rescaled beyond recovery. Pass that "
+                "sample_weight here too."
+            )
+    return replace(data, weights=read_weights(weights, data.n_rows))
 
 
 def _member_weights(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.decision import _SMOOTHING, CostDecision, Decision
+from .._core.decision import CostDecision, Decision
 from .onnx_graph import Graph
 
 
@@ -11,9 +11,12 @@ def add_probabilities(graph: Graph, decision: Decision, votes: str) -> str:
     if not curves:
         return votes
     if len(curves) == 1:
-        second = _add_curve(graph, curves[0], graph.column(votes, 1))
+        second = _add_curve(graph, decision, 0, graph.column(votes, 1))
         return graph.add("Concat", graph.add("Sub", 1.0, second), second, axis=1)
-    each = [_add_curve(graph, c, graph.column(votes, k)) for k, c in enumerate(curves)]
+    each = [
+        _add_curve(graph, decision, k, graph.column(votes, k))
+        for k in range(len(curves))
+    ]
     shares = graph.add("Concat", *each, axis=1)
     shares = graph.add("Add", shares, graph.add("Mul", 1e-12, votes))
     return graph.add("Div", shares, graph.add("ReduceSum", shares, [1]))
@@ -34,13 +37,15 @@ def add_classes(
     return graph.add("Where", reached, decision.positive, 1 - decision.positive)
 
 
-def _add_curve(graph: Graph, curve: np.ndarray, shares: str) -> str:
-    return (_add_sigmoid if curve.ndim == 1 else _add_isotonic)(graph, curve, shares)
+def _add_curve(graph: Graph, decision: Decision, position: int, shares: str) -> str:
+    if (curve := decision.curves[position]).ndim == 1:
+        return _add_sigmoid(graph, curve, shares, decision.smoothing)
+    return _add_isotonic(graph, curve, shares)
 
 
-def _add_sigmoid(graph: Graph, curve: np.ndarray, shares: str) -> str:
-    against = graph.add("Add", graph.add("Sub", 1.0, shares), _SMOOTHING)
-    odds = graph.add("Div", graph.add("Add", shares, _SMOOTHING), against)
+def _add_sigmoid(graph: Graph, curve: np.ndarray, shares: str, smoothing: float) -> str:
+    against = graph.add("Add", graph.add("Sub", 1.0, shares), smoothing)
+    odds = graph.add("Div", graph.add("Add", shares, smoothing), against)
     line = graph.add(
         "Add", graph.add("Mul", graph.add("Log", odds), curve[0]), curve[1]
     )

@@ -1,6 +1,6 @@
 """Sets of classes, and calibrated probabilities, from one bagged fit."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from itertools import cycle
 from typing import Any, ClassVar, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arguments import BOOLEAN, NONE, Rules, one_of
 from .._base import atomic, public_estimator
-from .._core.decision import DecisionLearner
+from .._core.decision import DecisionLearner, half_a_vote
 from .._core.ensemble import Ensemble
 from .._core.metrics import Predictions
 from .._core.pool import Pool
@@ -116,6 +116,7 @@ class OOBConformalClassifier(BaseConformal):
         if self.calibration is not None and weights.any():
             judged = Predictions(data.target, votes, data.weights)
             learner = DecisionLearner.read(self.calibration, None, None, data)
+            learner = replace(learner, smoothing=half_a_vote(pool.counts))
             self._decision = learner.learn(judged.take(np.flatnonzero(weights)))
         self._smoother, smooth = self._fit_smoother(ensemble, data, votes, seed)
         margins, level = _margins(votes, smooth), self.confidence_level

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._arguments import LEVEL, check_argument
 from .._bags import deal_folds
-from .._core.score_interval import effective_count
 from .._data import TrainingSet
+from .._data.training_set import effective_count
 from .._storage import require, stored
 
 _N_FOLDS = 10

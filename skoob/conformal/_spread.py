@@ -8,7 +8,7 @@ import numpy as np
 from .._core.ensemble import Ensemble
 from .._core.pool import Pool
 from .._data import Table, TrainingSet
-from .._engine.routing import route_each
+from .._engine.routing import route_all
 from .._engine.votes import Votes, dense_votes, read_number
 from .._jit import kernel
 from .._parallel import run_in_order, spans
@@ -60,8 +60,8 @@ def measure_moments(ensemble: Ensemble, table: Table, n_jobs: int | None) -> Mom
     for members in ensemble.parts:
         if routes := members.routes(table):
             blocks = spans(0, table.n_rows, _VOTES_PER_BLOCK // len(members) + 1)
-            tasks: Any = [(routes, *block) for block in blocks]
-            results = run_in_order(_route, tasks, n_jobs, compiled=True, shared=True)
+            tasks: Any = [(routes, np.arange(*block)) for block in blocks]
+            results = run_in_order(route_all, tasks, n_jobs, compiled=True, shared=True)
         else:
             X = members.inputs(table).raw
             tasks = [(members.select(m, m + 1), X) for m in range(len(members))]
@@ -74,12 +74,6 @@ def measure_moments(ensemble: Ensemble, table: Table, n_jobs: int | None) -> Mom
                 )
             add_moments(votes, moments)
     return moments
-
-
-def _route(routes: Any, start: int, stop: int) -> Votes:
-    n_trees = len(routes.trees)
-    rows = np.tile(np.arange(start, stop, dtype=np.uint32), n_trees)
-    return route_each(routes, rows, np.arange(n_trees + 1) * (stop - start))
 
 
 def _ask(member: Any, X: Any) -> Votes:

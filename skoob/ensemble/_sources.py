@@ -1,5 +1,6 @@
 """The `estimator` rule: makes, grows and reads skoob's and scikit-learn's ensembles."""
 
+from dataclasses import replace
 from typing import Any
 
 from sklearn.base import clone, is_classifier, is_regressor
@@ -40,22 +41,29 @@ def grow(estimator: Any, data: TrainingSet, pool: Pool) -> Ensemble:
     return estimator._ensemble
 
 
+def snapshot(fitted: Any) -> Any:
+    """Return a copy that shares the members, and that no `fit` of `fitted` changes."""
+    if isinstance(fitted, BaseEnsemble):
+        return shallow_copy(fitted)
+    return select_members(fitted, 0, len(fitted.estimators_))
+
+
 def copy_to_extend(fitted: Any, wanted: Any) -> Any:
     """Return a copy of `fitted` that will grow into the unfitted ensemble `wanted`."""
     refuse_changed([] if type(fitted) is type(wanted) else ["estimator"])
-    n_fitted = len(read_ensemble(fitted))
-    require_growth(n_fitted, wanted.n_estimators)
-    is_own = isinstance(fitted, BaseEnsemble)
-    twin = shallow_copy(fitted) if is_own else select_members(fitted, 0, n_fitted)
-    return twin.set_params(**{**wanted.get_params(deep=False), "warm_start": True})
+    require_growth(len(read_ensemble(fitted)), wanted.n_estimators)
+    arguments = wanted.get_params(deep=False) | {"warm_start": True}
+    return snapshot(fitted).set_params(**arguments)
 
 
-def require_training_rows(fitted: Any, data: TrainingSet) -> None:
-    """Refuse other rows than those that a frozen ensemble was fitted on."""
+def as_training_rows(fitted: Any, data: TrainingSet, has_weights: bool) -> TrainingSet:
+    """Refuse other rows than a frozen ensemble's own; supply its weights and groups."""
     require_usable_bags(fitted, data)
     if not isinstance(fitted, BaseEnsemble):
-        return frozen.require_training_rows(fitted, data)
-    changed = fitted._provenance.changed_data(data)
+        frozen.require_training_rows(fitted, data)
+        return data if has_weights else frozen.with_its_weights(fitted, data)
+    known = fitted._provenance
+    changed = known.changed_data(data)
     if "X" in changed or "y" in changed:
         raise frozen.not_its_rows()
     fitted._table(data.table.raw)
@@ -64,6 +72,8 @@ def require_training_rows(fitted: Any, data: TrainingSet) -> None:
             "The frozen ensemble's bags were not drawn by these groups. Fit it with "
             "them first, or pass it unfrozen."
         )
+    weights = data.weights if has_weights else known.weights
+    return replace(data, weights=weights, given_groups=known.groups)
 
 
 def make_ensemble(estimator: Any) -> Any:

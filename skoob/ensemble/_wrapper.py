@@ -18,12 +18,13 @@ from .._data import TrainingSet
 from ..tree._classes import ProbabilityMixin
 from ._forest import ForestClassifier
 from ._sources import (
+    as_training_rows,
     grow,
     is_ensemble,
     make_ensemble,
     read_ensemble,
     refuse_unreadable,
-    require_training_rows,
+    snapshot,
 )
 
 
@@ -88,8 +89,7 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
             return super()._read(X, y, sample_weight, groups, schema)
         frozen = self._frozen_estimator()
         data = super()._read(X, y, sample_weight, groups, read_ensemble(frozen).schema)
-        require_training_rows(frozen, data)
-        return data
+        return as_training_rows(frozen, data, has_weights=sample_weight is not None)
 
     def _fit_ensemble(self, data: TrainingSet, pool: Pool) -> Ensemble:
         """Start the new model, fit its ensemble unless frozen, and pool the votes."""
@@ -97,7 +97,7 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
         if not self._is_frozen():
             self.estimator_ = self._new_estimator()
             return grow(self.estimator_, data, pool)
-        self.estimator_ = self._frozen_estimator()
+        self.estimator_ = snapshot(self._frozen_estimator())
         ensemble = read_ensemble(self.estimator_)
         if self.n_estimators not in (None, len(ensemble)):
             raise ValueError(

@@ -11,6 +11,7 @@ from .._data.table import column_labels, densify
 from ._containers import as_columns
 
 LEAST_CORRELATION = 0.7
+_MOST_NAMES = 4  # in a group's title
 _MOST_COLUMNS_TO_CLUSTER, _MOST_ROWS_TO_CLUSTER = 10_000, 5_000
 
 
@@ -38,12 +39,18 @@ def find_features(feature_groups: Any, table: Table) -> tuple[np.ndarray, list[s
                 f"feature_groups puts column {names[shared[0]]!r} in two groups. Keep "
                 "it in one, or merge the groups."
             )
-        joined = " + ".join(names[column] for column in columns)
+        joined = _join_names([names[column] for column in columns])
         leader[columns] = columns[0]
         titles[columns[0]] = joined if title is None else str(title)
     leader = np.where(leader < 0, np.arange(n_columns), leader)
     leaders, feature_of = np.unique(leader, return_inverse=True)
     return feature_of, [titles[column] for column in leaders]
+
+
+def _join_names(names: list[str]) -> str:
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} more"]
+    return " + ".join(names)
 
 
 def _find_columns(group: Any, labels: list[Any], n_columns: int) -> np.ndarray:

@@ -19,11 +19,15 @@ from ..ensemble._forest import ForestRegressor
 _MOST_PREDICTORS, _MOST_IN_PRODUCTS, _ROWS_PER_PREDICTOR = 24, 8, 20
 _LEVEL_BUCKETS, _MOST_AXES, _FOLDS = 8, 3, 5
 _PENALTIES = np.array([1e-4, 1e-2, 1e-1, 1, 100])  # per row
+_USUAL_STEP = 3  # A member judges about every third row of a line.
 _TREES, _MOST_BAG_ROWS = 20, 3000
 
 
 class Matches(NamedTuple):
-    """Feature f's line of rows is `lines[line_of[f]]`; -1 if nothing predicts it."""
+    """Feature f's line of rows is `lines[line_of[f]]`; -1 if nothing predicts it.
+
+    A row with no like is left out, and the table's row count stands in its place.
+    """
 
     lines: np.ndarray
     line_of: np.ndarray
@@ -47,7 +51,7 @@ def match_rows(
         for feature, order in enumerate(found):
             if order is not None:
                 line_of[feature] = len(lines)
-                lines.append(rows[order])
+                lines.append(np.append(rows, data.n_rows)[order])
             progress.advance()
     return Matches(np.array(lines, np.uint32).reshape(-1, len(rows)), line_of)
 
@@ -87,7 +91,9 @@ class _Matcher:
         fitted, residuals = fitted @ axes, (targets - fitted) @ axes[:, 0]
         inputs = np.hstack([fitted, self.values[np.ix_(self.rows, columns)]])
         fitted[:, 0] += self._explain(inputs, residuals)
-        return _order_points(fitted, self.seed + feature)
+        order = _order_points(fitted, self.seed + feature)
+        error = np.std(targets @ axes[:, 0] - fitted[:, 0])
+        return np.where(_gaps(fitted[order, 0]) <= error, order, -1)
 
     def _choose_predictors(self, targets: np.ndarray, own: np.ndarray) -> np.ndarray:
         """Return the other columns that go most with `targets`, the closest first."""
@@ -128,17 +134,17 @@ class _Matcher:
 
 
 def _expand_numbers(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Ranks bear outliers, their square tells the spread, and raw values keep sums."""
+    """Ranks bear outliers, their square tells the spread, and raw values the tails."""
     known = ~np.isnan(column)
     ranks, raw = np.zeros((2, len(column)))
     if known.any():
         ranks[known] = (2 * rankdata(column[known]) - 1) / known.sum() - 1
         low, middle, high = np.quantile(
-            column[known].astype(float), [0.005, 0.5, 0.995]
+            column[known].astype(float), [0.001, 0.5, 0.999]
         )
         raw[known] = (column[known].clip(low, high) - middle) / (high - low or np.inf)
-    terms = np.array([ranks, ~known, ranks**2, raw, ranks**3, ranks**4])
-    return terms, np.array([1, 1, 1 / 3, 0, 0, 0])
+    terms = np.array([ranks, ~known, ranks**2, raw, ranks**3, ranks**4, raw**2])
+    return terms, np.array([1 / 2, 1, 1 / 6, 1, 0, 0, 0])
 
 
 def _expand_levels(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -164,6 +170,16 @@ def _cross_fit_ridge(X: np.ndarray, Y: np.ndarray, folds: np.ndarray) -> np.ndar
         fitted[:, rows] = block[:, :width] @ np.linalg.solve(left, right)
     best = ((fitted - Y) ** 2).sum(axis=1).argmin(axis=0)
     return np.take_along_axis(fitted, best[None, None], axis=0)[0]
+
+
+def _gaps(predictions: np.ndarray) -> np.ndarray:
+    """Return how far each row's prediction is from that of the donors it can expect.
+
+    Where that exceeds the model's own error, as far out in a tail, a donor's value
+    would not suit the other columns, and a mere copy of them would seem to matter.
+    """
+    places = np.arange(len(predictions)) + np.array([[-_USUAL_STEP], [_USUAL_STEP]])
+    return np.abs(predictions.take(places, mode="clip") - predictions).max(axis=0)
 
 
 def _order_points(points: np.ndarray, seed: int) -> np.ndarray:

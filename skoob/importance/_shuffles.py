@@ -71,12 +71,12 @@ def matched_donors(rows: np.ndarray, data: TrainingSet, matches: Matches) -> np.
     """Return, by feature, the position of each row's donor among one member's `rows`.
 
     It is the nearest in the feature's line that is of another group, since a group's
-    rows would pass each other their own values.
+    rows would pass each other their own values. A row that is in no line keeps its own.
     """
-    positions = np.full(data.n_rows, -1, dtype=np.int32)
+    positions = np.full(data.n_rows + 1, -1, dtype=np.int32)
     positions[rows] = np.arange(len(rows))
     groups = (rows if data.groups is None else data.groups[rows]).astype(np.int64)
-    donors = np.empty((len(matches.line_of), len(rows)), dtype=np.uint32)
+    donors = np.tile(np.arange(len(rows), dtype=np.uint32), (len(matches.line_of), 1))
     donors[matches.line_of < 0] = np.roll(np.arange(len(rows)), -1)
     # The rows are in random order, so this tosses a coin for the direction.
     step = 1 if rows[0] < rows[-1] else -1
@@ -100,6 +100,8 @@ def _find_donors(
         for row in matches.lines[matches.line_of[feature]][::step]:
             line[index(size)] = positions[row]
             size += positions[row] >= 0
+        if not size:
+            continue
         # A donor comes before its row, except for the first group, which has none such.
         second = 0
         while second < size - 1 and groups[line[second]] == groups[line[0]]:

@@ -138,8 +138,7 @@ class ThresholdDisplay:
         label = f"chosen: {self.chosen:.3g}"
         self.lines_.append(ax.axvline(self.chosen, color="0.3", ls=":", label=label))
         if 0 < self.chosen < _LEAST_CUT_ON_A_LINEAR_AXIS:
-            ax.set_xscale("log")
-            ax.xaxis.set_major_formatter("{x:g}")
+            ax.set(xscale="log", xlim=(self.chosen / 100, 1.1))
         ax.set(
             xlabel=literal(f"Threshold on the probability of {self.pos_label}"),
             ylabel="Out-of-bag precision and recall",
@@ -150,5 +149,5 @@ class ThresholdDisplay:
         top = min(self.cost.max(), 2 * max(self.cost[-1], at_chosen))
         self.cost_ax_.set(ylabel="Mean cost per row", ylim=(0, 1.05 * top or None))
         above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "frameon": False}
-        ax.legend(handles=self.lines_, ncols=4, **above)
+        ax.legend(handles=self.lines_, ncols=2, **above)
         return self

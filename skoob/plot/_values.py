@@ -92,7 +92,8 @@ class DataValueDisplay:
         ax : matplotlib axes, or several, default=None
             Where to draw; None makes a figure.
         kind : {"rank", "histogram", "issues"} or None, default=None
-            None draws them in this order, as far as there are axes.
+            None draws them in this order, as far as there are axes. A new figure has
+            the third only if some row is flagged.
         **line_options
             Passed to matplotlib's `plot` for the ranked values.
         """
@@ -103,7 +104,8 @@ class DataValueDisplay:
             raise ValueError("No row has a value to draw. Fit more members.")
         if kind == "issues" and self.issues is None:
             raise ValueError("There are no issues to draw. Use from_estimator.")
-        kinds = [kind] if kind else _KINDS[: 2 if self.issues is None else 3]
+        has_third = self.issues is not None and (self.issues or ax is not None)
+        kinds = [kind] if kind else _KINDS[: 3 if has_third else 2]
         self.ax_ = axes_or_new(ax, ncols=len(kinds), figsize=(4.4 * len(kinds), 3.6))
         axes = dict(zip(kinds, np.ravel(self.ax_), strict=False))
         self.figure_ = axes[kinds[0]].figure
@@ -150,9 +152,13 @@ class DataValueDisplay:
         whole = "rows" if labels is None else "class"
         ax.set(xlabel="Value", ylabel=f"Share of the {whole}")
         if labels is not None:
-            # A leading underscore would hide the entry in some matplotlib releases.
-            names = [f" {literal(name)} ({len(part):,})" for name, part in parts]
-            ax.legend(self.histograms_, names, loc="upper left")
+            names = [f"{_short(name)} ({len(part):,})" for name, part in parts]
+            above = {
+                "loc": "lower center",
+                "bbox_to_anchor": (0.5, 1),
+                "frameon": False,
+            }
+            ax.legend(self.histograms_, names, ncols=2, fontsize="small", **above)
 
     def _draw_issues(self, ax: Any) -> None:
         shown = self.issues[:_MOST_ISSUES]
@@ -167,6 +173,8 @@ class DataValueDisplay:
         ax.set_title(f"Rows flagged: {len(self.issues):,}", fontsize="medium")
         if shown:
             ax.set_ylabel("Row: given \N{RIGHTWARDS ARROW} suggested")
+        else:
+            ax.text(0.5, 0.5, "No row is flagged", ha="center", transform=ax.transAxes)
 
 
 def _short(name: Any) -> str:

@@ -118,6 +118,17 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
         self._require_fit()
         return multiply(self._reached, self._shares, self._workers())
 
+    def fit_transform(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Any:
+        """Fit, and return the out-of-bag proximities: no row then rests on itself.
+
+        As with scikit-learn's `TargetEncoder`, this differs from `fit` and `transform`,
+        whose result would show a later step of a pipeline each row's own label.
+        """
+        self.fit(X, y, sample_weight, groups)
+        return multiply(self._reached, self._shares, self._workers())
+
     def transform(self, X: Any) -> Any:
         """Return the proximities of new rows to the training rows, as a sparse array.
 
@@ -149,7 +160,7 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
         ensemble = read_ensemble(self.estimator_)
         table = self._table(X, ensemble.schema)
         node_starts = number_nodes(ensemble, table)
-        if node_starts[-1] != self._shares.shape[0]:
+        if node_starts[-1] != self._shares.shape[0]:  # The kernels check no bounds.
             raise ValueError("The ensemble has been refitted. Fit OOBProximity again.")
         return reach_leaves(ensemble, table, node_starts)
 

@@ -23,6 +23,7 @@ from .._bags import Bags
 from .._core.members import TreeMembers
 from .._data import Table, TrainingSet
 from .._engine.binning import Binned, bin_columns
+from .._engine.covers import with_covers
 from .._engine.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, SQUARED_ERROR
 from .._engine.growing import grow_trees
 from .._engine.levels import Levels, list_levels
@@ -83,6 +84,7 @@ class TreeLearner:
     weights: np.ndarray
     limits: Limits
     splitter: Splitter
+    reweighs_classes: bool
     compiled = True
 
     def count_cells(self, n_rows: int, share: float) -> int:
@@ -93,9 +95,9 @@ class TreeLearner:
 
     def fit(self, data: TrainingSet, bags: Bags) -> TreeMembers:
         grower = self.binned, self.sparse, self.levels, self.weights, self.limits
+        trees = grow_trees(data, *grower, self.splitter, self._without_weightless(bags))
         return TreeMembers(
-            grow_trees(data, *grower, self.splitter, self._without_weightless(bags)),
-            self.blank,
+            with_covers(trees, data) if self.reweighs_classes else trees, self.blank
         )
 
     def retrace(self, data: TrainingSet, bags: Bags, trees: Trees) -> Iterator[Votes]:
@@ -145,7 +147,8 @@ def make_tree_learner(tree: Any, data: TrainingSet, n_jobs: int | None) -> TreeL
     max_bins = int(tree.max_bins)
     binned = table.derive(("bins", max_bins), lambda: _bin(table, max_bins, n_jobs))
     blank = tree._blank_member(data)
-    return TreeLearner(blank, *binned, list_levels(data), weights, limits, splitter)
+    levels, reweighs = list_levels(data), class_weight is not None
+    return TreeLearner(blank, *binned, levels, weights, limits, splitter, reweighs)
 
 
 def _bin(

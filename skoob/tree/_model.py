@@ -57,7 +57,7 @@ class TreeModelMixin:
 
     @property
     def expected_value_(self) -> Any:
-        """The trees' mean prediction for their own bags: a float, or one per class."""
+        """The trees' mean prediction for training rows: a float, or one per class."""
         means = expected_outputs(self._fitted_trees()[0])
         return means if hasattr(self, "classes_") else float(means[0])
 

@@ -127,9 +127,9 @@ class TreeClassifier(ProbabilityMixin, ClassifierMixin, BaseTree):
         trees (Geurts, Ernst and Wehenkel, 2006).
     monotonic_cst : array of shape (n_columns,), dict or None, default=None
         1 for a column with which the prediction may only rise, -1 for one with which
-        it may only fall, and 0 for a free one. A dict gives them by column name. As in
-        scikit-learn, this takes two classes, and governs the probability of
-        `classes_[1]`.
+        it may only fall, and 0 for a free one. A dict or a pandas series gives them by
+        column name. As in scikit-learn, this takes two classes, and governs the
+        probability of `classes_[1]`. A sign that the rows contradict gets a warning.
     class_weight : dict, "balanced" or None, default=None
         Weights by class. "balanced" gives all classes the same total weight.
     random_state : int, RandomState or None, default=None

@@ -25,7 +25,7 @@ from .._base import DefaultEstimatorMixin, adopt_input_tags, public_estimator
 from .._core.clones import weight_keyword
 from .._core.costs import COST_TYPES
 from .._core.coverage import explain_uncovered
-from .._core.decision import DecisionLearner, FoldDecisions
+from .._core.decision import DecisionLearner, FoldDecisions, half_a_vote
 from .._core.members import Learner
 from .._core.metrics import Metric, Predictions
 from .._core.pool import Pool
@@ -65,8 +65,8 @@ class UnderBaggingClassifier(
         The member, which may be a whole forest. None is
         `TreeClassifier(criterion="entropy", max_features=0.4)`; to change one of its
         settings, use `set_params(estimator__max_depth=8)`.
-    n_estimators : int, default=100
-        The number of members.
+    n_estimators : int, default=500
+        The number of members. A row is out of bag for only a fifth of them.
     sampling_strategy : float, str, dict or callable, default="auto"
         The classes' sizes, as imbalanced-learn's under-samplers read it; 1.0 is the
         published method. With "auto" and two classes, one of skoob's trees is grown on
@@ -153,7 +153,7 @@ class UnderBaggingClassifier(
     _free_arguments = (*FREE_ARGUMENTS, "calibration", "threshold", "pos_label")
 
     estimator: Any = None
-    n_estimators: int = 100
+    n_estimators: int = 500
     _: KW_ONLY
     sampling_strategy: Any = "auto"
     minority_fraction: float = 0.8
@@ -235,7 +235,8 @@ class UnderBaggingClassifier(
         if self._grows_trees():
             if weights is not None:
                 data = replace(data, weights=data.row_weights * weights[data.y])
-            return make_tree_learner(member, data, self.n_jobs)
+            learner = make_tree_learner(member, data, self.n_jobs)
+            return replace(learner, reweighs_classes=True)
         if weights is not None and weight_keyword(member) is None:
             weights = None  # The plan repeats rows instead.
         remembers_rows = self.sampler is not None or bool(bags.judged_inside.any())
@@ -257,6 +258,7 @@ class UnderBaggingClassifier(
             self._decision_learner(data),
             class_shares=totals / totals.sum(),
             even_vote=even_vote(totals) if is_counted else None,
+            smoothing=half_a_vote(pool.counts),
         )
         votes = Predictions(data.target, pool.means(), data.weights)
         if learner.needs_labels:

@@ -12,6 +12,7 @@ from scipy.special import entr
 from .._bags import Bags
 from .._core.members import TreeMembers, vote
 from .._data import TrainingSet
+from .._engine.covers import with_covers
 from .._engine.criteria import ENTROPY
 from .._engine.nodes import (
     LEAF,
@@ -81,7 +82,7 @@ class CountingLearner:
         routed = vote(members, data.table, bags)
         trees = count_leaves(members.trees, routed, majorities, data.row_weights)
         in_turn = [trees.select(m, m + 1) for m in order.argsort()]
-        return replace(members, trees=join_trees(in_turn))
+        return replace(members, trees=with_covers(join_trees(in_turn), data))
 
     def retrace(self, data: TrainingSet, bags: Bags, trees: Trees) -> Iterator[Votes]:
         """Yield the leaves in which `fit` grew or counted each tree's rows."""

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
+_TIMES = "datetime", "period"
+
 
 def save_index(X: Any) -> list[dict[str, Any]]:
     """Describe each level of the row index; none if `X` has no index of its own."""
@@ -26,6 +28,16 @@ def _plain_cells(level: Any) -> np.ndarray:
     if any(kind.__module__.startswith("pandas") for kind in set(map(type, cells))):
         return level.astype(str).to_numpy(dtype=object)  # Periods, times with a zone.
     return cells
+
+
+def holds_text(levels: list[dict[str, Any]]) -> bool:
+    """Test for an index that may be made of names or addresses."""
+    return any(
+        isinstance(cell, str | bytes)
+        for level in levels
+        if level["cells"].dtype == object and not level["dtype"].startswith(_TIMES)
+        for cell in level["cells"]
+    )
 
 
 def load_index(levels: list[dict[str, Any]]) -> Any:

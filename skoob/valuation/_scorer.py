@@ -34,7 +34,7 @@ from ._point_scores import (
     read_point_score,
 )
 from ._ranks import percentiles_within
-from ._row_index import load_index, save_index
+from ._row_index import holds_text, load_index, save_index
 from ._target_outliers import TargetRanks, find_target_outliers
 
 _LEVEL = Rule(
@@ -270,6 +270,10 @@ class DataOOBScorer(PredictingWrapper):
             "suggested_label": self.suggested_labels_,
         }
         return make_frame(self._library, columns, load_index(self._index))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_index": []} if holds_text(state.get("_index", [])) else state
 
     def _flagged_frame(self) -> Any:
         rows, index = self._flagged_rows(), load_index(self._index)

@@ -1,18 +1,12 @@
-"""Rewrites the state of an estimator saved in format 1 as format 2.
-
-It works on the saved form, in which inner classes are tagged dicts. Estimators inside
-the state have been loaded, and so migrated, already.
-"""
-
-from typing import Any
+"""Rewrites the state of an estimator saved in format 1 as format 2."""
 
 import numpy as np
 from scipy.stats import false_discovery_control
 
-TAG_KEY = "_skoob_part"
+from .state import TAG_KEY, State
 
 # Fields that a part did not have, and what it did without them.
-_NEW_FIELDS: dict[str, dict[str, Any]] = {
+_NEW_FIELDS: dict[str, State] = {
     "strata": {"distinct": None},
     "under-sampling": {"by_copies": None},
     "under-bagged members": {"groups": None},
@@ -21,7 +15,7 @@ _NEW_FIELDS: dict[str, dict[str, Any]] = {
 _CRITERIA = {"gini": 0, "entropy": 1, "log_loss": 1, "squared_error": 2}
 
 
-def upgrade_part(part: dict[str, Any]) -> dict[str, Any]:
+def upgrade_part(part: State) -> State:
     tag = part[TAG_KEY]
     part = part | _NEW_FIELDS.get(tag, {})
     if tag == "schema":  # It cannot know how often to expect new levels.
@@ -34,7 +28,7 @@ def upgrade_part(part: dict[str, Any]) -> dict[str, Any]:
     return part
 
 
-def upgrade_estimator(state: dict[str, Any]) -> None:
+def upgrade_estimator(state: State) -> None:
     """Change a state whose parts are upgraded already."""
     if "minority_fraction" in state:
         state["pos_label"] = None
@@ -55,7 +49,7 @@ def upgrade_estimator(state: dict[str, Any]) -> None:
         _upgrade_scorer(state)
 
 
-def _upgrade_trees(state: dict[str, Any]) -> None:
+def _upgrade_trees(state: State) -> None:
     """Supply the trees' new arguments, and tell members their columns' names."""
     new = {"splitter": "best", "monotonic_cst": None}
     if "max_bins" in state:
@@ -72,7 +66,7 @@ def _upgrade_trees(state: dict[str, Any]) -> None:
             part["blank"]._is_member = True
 
 
-def _upgrade_selector(state: dict[str, Any]) -> None:
+def _upgrade_selector(state: State) -> None:
     state["conditional"] = False
     if state["threshold"] == "auto":
         state["threshold"] = "significant"
@@ -87,12 +81,12 @@ def _upgrade_selector(state: dict[str, Any]) -> None:
         state["_metric_name"] = name if isinstance(name, str) else None
 
 
-def _upgrade_scored_rows(state: dict[str, Any]) -> None:
+def _upgrade_scored_rows(state: State) -> None:
     state["_scored_rows"] = None  # The labels were not kept; the next fit keeps them.
 
 
-def _upgrade_ensemble(state: dict[str, Any]) -> None:
-    by_votes: dict[str, Any] = {
+def _upgrade_ensemble(state: State) -> None:
+    by_votes: State = {
         "curves": [],
         "cut": None,
         "by_votes": False,
@@ -119,11 +113,11 @@ def _upgrade_ensemble(state: dict[str, Any]) -> None:
         state["pos_label_"] = labels[1] if len(labels) == 2 else None
 
 
-def _upgrade_scorer(state: dict[str, Any]) -> None:
+def _upgrade_scorer(state: State) -> None:
     state["noise_rate_range_"] = 0.0, 1.0  # It kept no votes to narrow this by.
 
 
-def _upgrade_tracker(state: dict[str, Any]) -> None:
+def _upgrade_tracker(state: State) -> None:
     del state["_history"]
     known, ensemble = state["_provenance"], state["estimator_"]
     state["_scoring"] = known and {"scoring": known["arguments"].pop("scoring")}
