@@ -84,13 +84,13 @@ def test_a_few_rows_copied_many_times_are_copies(n_rows, times):
 def test_the_share_of_rows_drawn_together_moves_smoothly():
     X, y = (part.repeat(2, axis=0) for part in noise(400))
     shares = []
-    for n_changed in range(0, 201, 5):
+    for n_changed in range(201):
         changed = y.copy()
         changed[: 2 * n_changed : 2] ^= 1
         groups = copies_in(X, changed)
         shares.append(0 if groups is None else (800 - len(set(groups))) / 400)
     assert (shares[0], shares[-1]) == (1, 0)
-    assert np.abs(np.diff(shares)).max() < 0.12
+    assert np.abs(np.diff(shares)).max() < 0.05  # of all copies, for one changed label
 
 
 def sales_by_town():

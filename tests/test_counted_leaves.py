@@ -17,8 +17,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import skoob
 from skoob import UnderBaggingClassifier
-from skoob._engine.statistics import node_statistics
-from skoob.under_bagging._counted import RATIOS, thin_majority
+from skoob._engine.trees.statistics import node_statistics
+from skoob.tree._counted import RATIOS, thin_majority
 from tests.cases import noise, signal
 from tests.saved_models.write import HERE, training_rows
 

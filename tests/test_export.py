@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier, export_text, plot_tree
 
 from skoob import DataOOBScorer, ForestClassifier, ForestRegressor
 from skoob._core.sklearn_trees import import_tree, node_order
-from skoob._engine.statistics import node_statistics
+from skoob._engine.trees.statistics import node_statistics
 
 TASKS = [
     (ForestClassifier, load_breast_cancer),

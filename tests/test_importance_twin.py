@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 import skoob
 from skoob._data import Table, read_training_set
-from skoob._engine import permuting
-from skoob._engine.routing import find_leaves
+from skoob._engine.routes import permuting
+from skoob._engine.routes.routing import find_leaves
 from skoob.ensemble._sources import read_ensemble
 from skoob.importance import _passes
 from skoob.importance._matching import Matches, match_rows

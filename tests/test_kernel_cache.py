@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._jit import inlined
+from ._utils.jit import inlined
 from .probe_constants import OFFSET
 
 TABLE = np.array([100, 200])
@@ -35,7 +35,7 @@ def outer(value):
 """
 KERNEL = """
 from . import probe_constants
-from ._jit import kernel
+from ._utils.jit import kernel
 from .probe_helpers import Pair, outer
 
 @kernel

@@ -12,8 +12,8 @@ from sklearn.model_selection import KFold, cross_val_score
 import skoob
 from benchmarks import datasets
 from skoob._data import read_training_set
-from skoob._engine import levels
-from skoob._jit import kernel
+from skoob._engine.columns import levels
+from skoob._utils.jit import kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 FOLDS = KFold(3, shuffle=True, random_state=0)

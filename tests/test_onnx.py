@@ -52,8 +52,8 @@ def assert_alike(model, X, fed=None, reference_rows=REFERENCE_ROWS):
 
 def reader(kind, levels=None):
     """Return a column's encoder, and the part of a file that stands for it."""
-    from skoob._interop.onnx_graph import Graph
-    from skoob._interop.onnx_inputs import add_inputs
+    from skoob._interop.onnx.graph import Graph
+    from skoob._interop.onnx.inputs import add_inputs
 
     schema, graph = Schema(1, [0], [kind], [levels], [1.0]), Graph(["cell"])
     graph.output("value", add_inputs(graph, schema, ["cell"]), np.float64, 1)
@@ -403,7 +403,7 @@ def test_the_size_guard_counts_the_whole_file(monkeypatch, bulk):
     elif bulk == "labels":
         model, y = make("TreeClassifier"), X["many"] * 1000
     size = model.fit(X, y).to_onnx().ByteSize()
-    limit = "skoob._interop.onnx_export._MOST_BYTES"
+    limit = "skoob._interop.onnx.export._MOST_BYTES"
     monkeypatch.setattr(limit, size - 1)
     with pytest.raises(ValueError, match="raise min_samples_leaf"):
         model.to_onnx()

@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 
 import skoob
-from skoob._parallel import count_workers, run_in_order
+from skoob._utils.parallel import count_workers, run_in_order
 from tests.models import assert_same_results, make, results
 
 pytestmark = pytest.mark.filterwarnings(

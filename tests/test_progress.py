@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import GaussianNB
 
 import skoob
-from skoob._parallel import Progress
+from skoob._utils.parallel import Progress
 from tests.models import ESTIMATORS, N_MEMBERS, make
 
 X, y = make_classification(200, 5, flip_y=0.1, random_state=0)

@@ -15,7 +15,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 
 import skoob
-from skoob._storage import FORMAT
+from skoob._utils.storage import FORMAT
 from tests.models import ESTIMATORS, N_MEMBERS, assert_same_results, make, results
 from tests.saved_models.write import HERE, training_rows
 

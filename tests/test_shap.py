@@ -16,8 +16,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import skoob
 from skoob._data import Table
-from skoob._engine import attributing
-from skoob._engine.statistics import node_statistics
+from skoob._engine.routes import attributing
+from skoob._engine.trees.statistics import node_statistics
 from tests.models import make
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from skoob import ForestClassifier, ForestRegressor
-from skoob._engine import growing
-from skoob._engine.small_nodes import new_block
+from skoob._engine.growth import growing
+from skoob._engine.splits.small_nodes import new_block
 
 
 def assert_histograms_grow_the_same(forest, X, y, weights=None):

@@ -16,9 +16,9 @@ from sklearn.tree import DecisionTreeRegressor
 import skoob
 from skoob._data import Table, read_training_set
 from skoob._data.table import densify
-from skoob._engine import tiles
-from skoob._engine.binning import bin_columns
-from skoob._engine.sparse import bin_sparse_columns
+from skoob._engine.columns.binning import bin_columns
+from skoob._engine.routes import tiles
+from skoob._engine.splits.sparse import bin_sparse_columns
 from skoob.importance._marginal import _test_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")

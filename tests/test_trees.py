@@ -11,8 +11,8 @@ from sklearn.datasets import load_diabetes, load_digits
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skoob import ForestClassifier, ForestRegressor, TreeClassifier, TreeRegressor
-from skoob._engine import growing
-from skoob._engine.binning import bin_columns
+from skoob._engine.columns.binning import bin_columns
+from skoob._engine.growth import growing
 
 REGRESSION_CRITERIA = ["squared_error", "absolute_error", "poisson"]
 

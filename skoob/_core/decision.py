@@ -11,7 +11,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import expit, logit
 
 from .._data import TrainingSet
-from .._storage import stored
+from .._utils.storage import stored
 from .costs import COST_TYPES, read_costs
 from .metrics import Metric, Predictions
 from .scoring import make_metric, positive_class

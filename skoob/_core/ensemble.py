@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._bags import BagPlan, Bags
+from .._bags.plan import BagPlan, Bags
 from .._data import Schema, Table, TrainingSet
-from .._engine.votes import Votes
-from .._parallel import Progress, count_workers, run_in_order, spans
-from .._storage import stored
+from .._engine.trees.votes import Votes
+from .._utils.parallel import Progress, count_workers, run_in_order, spans
+from .._utils.storage import stored
 from .decision import BY_VOTES, FoldDecisions
 from .members import Learner, Members, add_predictions, vote
 from .pool import Pool

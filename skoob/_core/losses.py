@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.votes import Votes, read_number, read_shares
-from .._jit import inlined
+from .._engine.trees.votes import Votes, read_number, read_shares
+from .._utils.jit import inlined
 
 ZERO_ONE, LINEAR, BRIER, LOG_LOSS, SQUARED_ERROR, ABSOLUTE_ERROR = range(6)
 

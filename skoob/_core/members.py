@@ -12,15 +12,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._bags import Bags
-from .._base import shallow_copy
+from .._bags.plan import Bags
 from .._data import Schema, Table, TrainingSet
-from .._engine.nodes import Trees, join_trees
-from .._engine.routing import add_tree_predictions, route_each
-from .._engine.tiles import Routes
-from .._engine.votes import Votes, dense_votes, list_rows
-from .._parallel import run_in_order
-from .._storage import require, stored
+from .._engine.routes.routing import add_tree_predictions, route_each
+from .._engine.routes.tiles import Routes
+from .._engine.trees.nodes import Trees, join_trees
+from .._engine.trees.votes import Votes, dense_votes, list_rows
+from .._utils.parallel import run_in_order
+from .._utils.storage import require, stored
+from .estimator import shallow_copy
 from .sklearn_trees import (
     encode_categories,
     has_categories,

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from .._data import TrainingSet
-from .._engine.votes import Votes, add_votes
-from .._storage import require
+from .._engine.trees.votes import Votes, add_votes
+from .._utils.storage import require
 from .losses import LOSSES, row_losses
 
 

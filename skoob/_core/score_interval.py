@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import stdtrit
 from sklearn.metrics import get_scorer
 
-from .._bags import sort_into_strata
+from .._bags.plan import sort_into_strata
 from .._data import Target, TrainingSet
 from .._data.target import ClassTarget
 from .._data.training_set import effective_count
-from .._random import member_seeds
-from .._storage import require, stored
+from .._utils.random import member_seeds
+from .._utils.storage import require, stored
 from .ensemble import Ensemble
 from .members import vote
 from .metrics import Metric, Predictions

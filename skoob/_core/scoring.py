@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer, make_scorer
 
-from .._arguments import is_several
 from .._data import TrainingSet
+from .._utils.arguments import is_several
 from .clones import final_step
 from .losses import LOSSES
 from .metrics import Metric, Predictions

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from .._engine.nodes import LEAF, SPLIT, Trees, starts_of, write_leaf, write_split
+from .._engine.trees.nodes import LEAF, SPLIT, Trees, starts_of, write_leaf, write_split
 
 _TREE_CLASSES = {
     "DecisionTreeClassifier",

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._jit import kernel, read_only
-from .._random import member_seeds, scramble
+from .._utils.jit import kernel, read_only
+from .._utils.random import member_seeds, scramble
 from .table import Table
 from .target import Target
 

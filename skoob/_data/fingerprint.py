@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._storage import stored
+from .._utils.storage import stored
 from .copies import row_hashes
 from .table import is_dataframe, list_columns
 from .training_set import TrainingSet

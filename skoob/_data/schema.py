@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtrc
 
-from .._storage import require, stored
+from .._utils.storage import require, stored
 from .cells import (
     DATES,
     EMPTY,

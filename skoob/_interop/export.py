@@ -7,7 +7,7 @@ from sklearn.base import clone, is_classifier
 
 from .._core.sklearn_trees import build_tree
 from .._data.cells import EMPTY
-from .._engine.nodes import (
+from .._engine.trees.nodes import (
     Trees,
     is_split,
     join_trees,
@@ -15,7 +15,7 @@ from .._engine.nodes import (
     missing_goes_right,
     split_column,
 )
-from .._engine.statistics import node_statistics, tree_depth
+from .._engine.trees.statistics import node_statistics, tree_depth
 
 # How scikit-learn marks a leaf's children, and its column and threshold.
 _NO_CHILD, _UNDEFINED = -1, -2

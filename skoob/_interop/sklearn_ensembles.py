@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from .._arguments import MEMBER_COUNT, check_argument
-from .._bags import Bags
+from .._bags.plan import Bags
 from .._core.coverage import warn_of_gaps
 from .._core.ensemble import Ensemble
 from .._core.members import read_members
@@ -22,8 +21,9 @@ from .._core.sklearn_trees import (
     without_members,
 )
 from .._data import TrainingSet
-from .._parallel import Progress
-from .._random import member_seeds
+from .._utils.arguments import MEMBER_COUNT, check_argument
+from .._utils.parallel import Progress
+from .._utils.random import member_seeds
 from .zero_weights import require_weights_honoured
 
 # A scikit-learn tree stores a share of every class at every node.

@@ -2,10 +2,10 @@
 
 from typing import Any, ClassVar
 
-from .._arguments import LEVEL, Rules
 from .._core.ensemble import Ensemble
 from .._data import Table, TrainingSet
-from .._random import resolve_seed
+from .._utils.arguments import LEVEL, Rules
+from .._utils.random import resolve_seed
 from ..ensemble._sources import read_ensemble
 from ..ensemble._wrapper import PredictingWrapper
 

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._arguments import BOOLEAN, NONE, Rules, one_of
-from .._base import atomic, public_estimator
 from .._core.decision import DecisionLearner, half_a_vote
 from .._core.ensemble import Ensemble
+from .._core.estimator import atomic, public_estimator
 from .._core.metrics import Predictions
 from .._core.pool import Pool
 from .._data import Table, TrainingSet
+from .._utils.arguments import BOOLEAN, NONE, Rules, one_of
 from ..tree._trees import TreeClassifier
 from ._base import BaseConformal
 from ._scores import Scores, deal, judged_weights, read_level, warn_of_too_few

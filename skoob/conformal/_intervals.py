@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._storage import require, stored
+from .._utils.storage import require, stored
 from ._scores import Scores
 
 # The shares of the second guess of a scale that are tried. All keep some of the first,

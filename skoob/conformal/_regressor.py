@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base import atomic, public_estimator
+from .._core.estimator import atomic, public_estimator
 from ..ensemble._forest import ForestRegressor
 from ._base import BaseConformal
 from ._intervals import JudgedRows, interval_ends

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core.ensemble import Ensemble
 from .._data import Table, Target, TrainingSet
-from .._storage import stored
+from .._utils.storage import stored
 from ..tree._trees import TreeRegressor
 from ._small_forest import (
     LEAF_ROWS,

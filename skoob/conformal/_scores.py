@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arguments import LEVEL, check_argument
-from .._bags import deal_folds
+from .._bags.plan import deal_folds
 from .._data import TrainingSet
 from .._data.training_set import effective_count
-from .._storage import require, stored
+from .._utils.arguments import LEVEL, check_argument
+from .._utils.storage import require, stored
 
 _N_FOLDS = 10
 _ROUNDING = 1e-12  # 19 rows are just enough for 90%, though 1 - 0.9 is below 0.1.

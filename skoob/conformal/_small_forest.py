@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._bags import plan_resampling
+from .._bags.plan import plan_resampling
 from .._core.ensemble import Ensemble
 from .._core.members import as_array
 from .._core.pool import Pool
 from .._data import Table, TrainingSet
-from .._parallel import Progress
+from .._utils.parallel import Progress
 from ..tree._learner import make_tree_learner
 
 # Small bags are quick, and leave a training row most of the trees, so that its result

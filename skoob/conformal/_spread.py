@@ -8,10 +8,10 @@ import numpy as np
 from .._core.ensemble import Ensemble
 from .._core.pool import Pool
 from .._data import Table, TrainingSet
-from .._engine.routing import route_all
-from .._engine.votes import Votes, dense_votes, read_number
-from .._jit import kernel
-from .._parallel import run_in_order, spans
+from .._engine.routes.routing import route_all
+from .._engine.trees.votes import Votes, dense_votes, read_number
+from .._utils.jit import kernel
+from .._utils.parallel import run_in_order, spans
 
 _VOTES_PER_BLOCK = 2**20
 

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 from sklearn.base import is_classifier, is_regressor
 
-from .._arguments import ESTIMATOR, NONE, Rules
-from .._bags import BagPlan, plan_resampling
-from .._base import DefaultEstimatorMixin, public_estimator
+from .._bags.plan import BagPlan, plan_resampling
 from .._core.clones import final_step
+from .._core.estimator import DefaultEstimatorMixin, public_estimator
 from .._data import TrainingSet
+from .._utils.arguments import ESTIMATOR, NONE, Rules
 from ..tree._trees import TreeClassifier, TreeRegressor
 from ._base import RULES, BaseEnsemble, EnsembleClassifierMixin, EnsembleRegressorMixin
 from ._of_trees import TreeEnsembleMixin

@@ -8,7 +8,20 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import make_scorer
 
-from .._arguments import (
+from .._bags.plan import BagPlan
+from .._core.clones import CloneLearner
+from .._core.coverage import warn_of_gaps
+from .._core.decision import BY_VOTES, FoldDecisions
+from .._core.ensemble import Ensemble
+from .._core.estimator import Estimator, adopt_input_tags, atomic
+from .._core.members import Learner
+from .._core.metrics import Metric
+from .._core.pool import Pool
+from .._core.score_interval import ScoredRows
+from .._core.scoring import make_metric
+from .._data import TrainingSet
+from .._data.fingerprint import Provenance
+from .._utils.arguments import (
     BOOLEAN,
     CALLABLE,
     MEMBER_COUNT,
@@ -19,21 +32,8 @@ from .._arguments import (
     integer,
     one_of,
 )
-from .._bags import BagPlan
-from .._base import Estimator, adopt_input_tags, atomic
-from .._core.clones import CloneLearner
-from .._core.coverage import warn_of_gaps
-from .._core.decision import BY_VOTES, FoldDecisions
-from .._core.ensemble import Ensemble
-from .._core.members import Learner
-from .._core.metrics import Metric
-from .._core.pool import Pool
-from .._core.score_interval import ScoredRows
-from .._core.scoring import make_metric
-from .._data import TrainingSet
-from .._data.fingerprint import Provenance
-from .._parallel import Progress, spans
-from .._random import resolve_seed
+from .._utils.parallel import Progress, spans
+from .._utils.random import resolve_seed
 from ..tree._classes import ProbabilityMixin
 from ..tree._learner import make_tree_learner
 from ..tree._trees import TreeClassifier, TreeRegressor

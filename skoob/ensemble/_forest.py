@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._arguments import Rules
-from .._bags import BagPlan, plan_resampling
-from .._base import public_estimator
+from .._bags.plan import BagPlan, plan_resampling
+from .._core.estimator import public_estimator
 from .._data import TrainingSet
 from .._interop.export import export_forest
+from .._utils.arguments import Rules
 from ..tree._constraints import list_signs
 from ..tree._learner import (
     CLASSIFIER_RULES,

@@ -7,8 +7,8 @@ import numpy as np
 from .._core.decision import Decision
 from .._core.members import TreeMembers
 from .._data import Schema
-from .._engine.nodes import Trees
-from .._engine.routing import find_leaves
+from .._engine.routes.routing import find_leaves
+from .._engine.trees.nodes import Trees
 from ..tree._model import TreeModelMixin, if_trees
 
 

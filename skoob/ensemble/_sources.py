@@ -5,16 +5,16 @@ from typing import Any
 
 from sklearn.base import clone, is_classifier, is_regressor
 
-from .._arguments import check_arguments
-from .._base import shallow_copy
 from .._core.clones import final_step
 from .._core.ensemble import Ensemble
+from .._core.estimator import shallow_copy
 from .._core.pool import Pool
 from .._core.sklearn_trees import select_members
 from .._data import TrainingSet
 from .._data.fingerprint import refuse_changed
 from .._interop import frozen, sklearn_ensembles
 from .._interop.sklearn_ensembles import is_sklearn_ensemble, require_usable_bags
+from .._utils.arguments import check_arguments
 from ._bagged import BaggedClassifier, BaggedRegressor
 from ._base import BaseEnsemble, require_growth
 

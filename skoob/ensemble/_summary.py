@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arguments import LEVEL, check_argument
 from .._core.ensemble import Ensemble
 from .._core.metrics import Metric, Predictions
 from .._core.rescoring import covered_weights
 from .._core.score_interval import ScoredRows, gain_from_all_members, score_interval
 from .._core.sklearn_trees import is_tree
+from .._utils.arguments import LEVEL, check_argument
 from ..tree._learner import count_features
 from ..tree._trees import BaseTree
 

@@ -9,12 +9,17 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
-from .._arguments import ESTIMATOR, MEMBER_COUNT, NONE, Rules
-from .._base import DefaultEstimatorMixin, Estimator, adopt_input_tags, override
 from .._core.coverage import warn_of_gaps
 from .._core.ensemble import Ensemble
+from .._core.estimator import (
+    DefaultEstimatorMixin,
+    Estimator,
+    adopt_input_tags,
+    override,
+)
 from .._core.pool import Pool
 from .._data import TrainingSet
+from .._utils.arguments import ESTIMATOR, MEMBER_COUNT, NONE, Rules
 from ..tree._classes import ProbabilityMixin
 from ._forest import ForestClassifier
 from ._sources import (

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._bags import deal_folds
+from .._bags.plan import deal_folds
 from .._core.losses import LOSSES, vote_loss
 from .._core.metrics import Metric
 from .._data import TrainingSet
-from .._engine.permuting import Changes
-from .._engine.votes import Votes
-from .._jit import index, inlined, kernel, record
+from .._engine.routes.permuting import Changes
+from .._engine.trees.votes import Votes
+from .._utils.jit import index, inlined, kernel, record
 from ._scores import score_drops
 
 # Sums by fold vary as sums by row would, and take no more memory as rows are added.

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse, special
 
 from .._data import TrainingSet
-from .._parallel import spans
+from .._utils.parallel import spans
 
 _CELLS_AT_A_TIME = 2**16
 # This test is about exact. The shuffle's is so conservative that it needs only the rest

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from .._bags import deal_folds
+from .._bags.plan import deal_folds
 from .._data import TrainingSet
-from .._parallel import Progress, run_in_order
+from .._utils.parallel import Progress, run_in_order
 from ..ensemble._forest import ForestRegressor
 
 _MOST_PREDICTORS, _MOST_IN_PRODUCTS, _ROWS_PER_PREDICTOR = 24, 8, 20

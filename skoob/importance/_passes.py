@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._bags import Bags
+from .._bags.plan import Bags
 from .._core.ensemble import Batch, replay
 from .._core.members import Members
 from .._core.metrics import Metric
 from .._core.pool import Pool
 from .._data import TrainingSet
-from .._engine.nodes import is_split, split_column
-from .._engine.permuting import Changes
-from .._parallel import Progress, spans
+from .._engine.routes.permuting import Changes
+from .._engine.trees.nodes import is_split, split_column
+from .._utils.parallel import Progress, spans
 from ._drops import Loss, list_drops
 from ._shuffles import Shuffle, comparer, find_changes, row_major_routes
 from ._tally import Tally

@@ -11,7 +11,16 @@ from scipy.stats import false_discovery_control
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_array, get_tags
 
-from .._arguments import (
+from .._core.decision import BY_VOTES
+from .._core.estimator import atomic, public_estimator
+from .._core.losses import LOSSES
+from .._core.metrics import Metric
+from .._core.pool import Pool
+from .._core.scoring import find_pos_label, make_metric
+from .._data import Table, TrainingSet
+from .._data.frames import frame_library, make_frame
+from .._data.table import is_dataframe
+from .._utils.arguments import (
     BOOLEAN,
     CALLABLE,
     FRACTION,
@@ -25,16 +34,7 @@ from .._arguments import (
     number,
     one_of,
 )
-from .._base import atomic, public_estimator
-from .._core.decision import BY_VOTES
-from .._core.losses import LOSSES
-from .._core.metrics import Metric
-from .._core.pool import Pool
-from .._core.scoring import find_pos_label, make_metric
-from .._data import Table, TrainingSet
-from .._data.frames import frame_library, make_frame
-from .._data.table import is_dataframe
-from .._random import resolve_seed
+from .._utils.random import resolve_seed
 from ..ensemble._sources import read_ensemble
 from ..ensemble._wrapper import EnsembleWrapper
 from ._containers import as_columns, pad_columns, take_columns

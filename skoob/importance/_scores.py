@@ -6,8 +6,8 @@ import numpy as np
 
 from .._core.metrics import Metric, Predictions
 from .._data import TrainingSet
-from .._engine.permuting import Changes
-from .._parallel import spans
+from .._engine.routes.permuting import Changes
+from .._utils.parallel import spans
 from ._tallied import TalliedMetric, tallied_metric
 
 _MOST_CELLS = 2**18  # of the tallies scored at once

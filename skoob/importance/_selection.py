@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from .._arguments import Rule
 from .._core.pool import Pool
 from .._data import TrainingSet
+from .._utils.arguments import Rule
 
 # The z score, of all dropped features together, that still passes for noise.
 _NOISE = 0.8

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._bags import Bags
+from .._bags.plan import Bags
 from .._core.members import Members
 from .._data import Table, TrainingSet
 from .._data.table import densify
-from .._engine.permuting import NEXT_ROWS, Changes, route_with_donors
-from .._engine.tiles import Routes
-from .._engine.votes import Votes, dense_votes, list_rows
-from .._jit import index, kernel
-from .._random import draw_below, member_seeds, substream
+from .._engine.routes.permuting import NEXT_ROWS, Changes, route_with_donors
+from .._engine.routes.tiles import Routes
+from .._engine.trees.votes import Votes, dense_votes, list_rows
+from .._utils.jit import index, kernel
+from .._utils.random import draw_below, member_seeds, substream
 from ._containers import as_columns, with_donated
 from ._matching import Matches
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from .._arguments import COMMON, MEMBER_COUNT, check_argument
 from .._core.clones import final_step
 from .._core.metrics import Predictions
 from .._core.pool import Pool
 from .._data import Table, TrainingSet
-from .._random import resolve_seed
+from .._utils.arguments import COMMON, MEMBER_COUNT, check_argument
+from .._utils.random import resolve_seed
 from ..ensemble._sources import (
     copy_to_extend,
     grow,

@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 
-from .._bags import plan_resampling
+from .._bags.plan import plan_resampling
 from .._core.losses import LOSSES, SQUARED_ERROR, row_losses
 from .._core.metrics import Metric, Predictions
 from .._core.rescoring import Rescorer, covered_weights, make_exact_rescorer

@@ -13,7 +13,13 @@ from sklearn.utils import ClassifierTags, RegressorTags, column_or_1d, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
-from .._arguments import (
+from .._core.clones import final_step
+from .._core.estimator import Estimator, adopt_input_tags, atomic, public_estimator
+from .._core.metrics import Metric, Predictions
+from .._core.scoring import find_pos_label, make_metrics, positive_class
+from .._data import TrainingSet, read_training_set
+from .._data.target import ClassTarget
+from .._utils.arguments import (
     ESTIMATOR,
     NONE,
     SCORERS,
@@ -25,14 +31,8 @@ from .._arguments import (
     is_several,
     one_of,
 )
-from .._base import Estimator, adopt_input_tags, atomic, public_estimator
-from .._core.clones import final_step
-from .._core.metrics import Metric, Predictions
-from .._core.scoring import find_pos_label, make_metrics, positive_class
-from .._data import TrainingSet, read_training_set
-from .._data.target import ClassTarget
-from .._parallel import Progress
-from .._random import resolve_seed
+from .._utils.parallel import Progress
+from .._utils.random import resolve_seed
 from ._candidates import (
     Candidate,
     Fitter,

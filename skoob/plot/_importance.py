@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arguments import NONE, check_argument, integer
+from .._utils.arguments import NONE, check_argument, integer
 from ..importance._permutation import OOBPermutationImportance
 from ..importance._selection import best_first
 from ._axes import axes_or_new, literal

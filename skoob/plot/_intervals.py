@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arguments import NONE, check_argument, one_of
 from .._data import read_training_set
+from .._utils.arguments import NONE, check_argument, one_of
 from ..conformal._intervals import interval_ends
 from ..conformal._regressor import OOBConformalRegressor
 from ..conformal._scores import read_level

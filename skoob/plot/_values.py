@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arguments import NONE, check_argument, one_of
+from .._utils.arguments import NONE, check_argument, one_of
 from ..valuation._row_index import load_index
 from ..valuation._scorer import DataOOBScorer
 from ._axes import axes_or_new, literal

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._bags import Bags
+from .._bags.plan import Bags
 from .._core.ensemble import Ensemble
 from .._core.members import Members, TreeMembers
 from .._core.pool import Pool
 from .._data import Table, TrainingSet
-from .._engine.nodes import starts_of
-from .._engine.routing import find_leaves, route_each
-from .._engine.tiles import Routes
-from .._engine.votes import Votes, list_rows
+from .._engine.routes.routing import find_leaves, route_each
+from .._engine.routes.tiles import Routes
+from .._engine.trees.nodes import starts_of
+from .._engine.trees.votes import Votes, list_rows
 from ..tree._learner import TreeLearner
 
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._engine.nodes import starts_of
-from .._jit import index, inlined, kernel, read_only
-from .._parallel import run_in_order
+from .._engine.trees.nodes import starts_of
+from .._utils.jit import index, inlined, kernel, read_only
+from .._utils.parallel import run_in_order
 from ._leaves import index_type
 
 _TERMS_PER_BLOCK = 2**23

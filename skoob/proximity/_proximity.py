@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import TransformerMixin
 
-from .._arguments import check_argument, integer
-from .._base import atomic, public_estimator
 from .._core.ensemble import replay
+from .._core.estimator import atomic, public_estimator
 from .._data import TrainingSet
-from .._parallel import Progress
-from .._storage import require
+from .._utils.arguments import check_argument, integer
+from .._utils.parallel import Progress
+from .._utils.storage import require
 from ..ensemble._base import BaseEnsemble
 from ..ensemble._sources import read_ensemble
 from ..ensemble._wrapper import EnsembleWrapper

@@ -8,7 +8,7 @@ from scipy.linalg import hadamard
 from .._core.losses import rank_cells, roc_auc
 from .._core.pool import Pool
 from .._data import TrainingSet
-from .._parallel import spans
+from .._utils.parallel import spans
 from ._running import N_SUBSETS, RunningErrors
 
 FEWEST_FOR_SPREAD = 8

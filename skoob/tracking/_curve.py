@@ -11,7 +11,7 @@ from .._core.losses import LOG_LOSS, row_losses
 from .._core.metrics import Metric
 from .._core.pool import Pool
 from .._data import TrainingSet
-from .._engine.votes import Votes
+from .._engine.trees.votes import Votes
 from ._convergence import (
     FEWEST_FOR_SPREAD,
     FEWEST_FOR_STOP,

@@ -8,8 +8,8 @@ import numpy as np
 from .._core.losses import SQUARED_ERROR, number_loss
 from .._core.pool import Pool
 from .._data import TrainingSet
-from .._engine.votes import Votes, add_entries
-from .._jit import index, inlined, kernel
+from .._engine.trees.votes import Votes, add_entries
+from .._utils.jit import index, inlined, kernel
 
 N_SUBSETS = 16
 

@@ -8,10 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from .._arguments import BOOLEAN, NONE, SCORERS, Rules, number
-from .._base import atomic, public_estimator
 from .._core.decision import Decision
 from .._core.ensemble import Ensemble
+from .._core.estimator import atomic, public_estimator
 from .._core.scoring import find_pos_label, make_metrics
 from .._data import TrainingSet
 from .._data.fingerprint import (
@@ -21,6 +20,7 @@ from .._data.fingerprint import (
     refuse_changed,
 )
 from .._data.frames import frame_library, make_frame
+from .._utils.arguments import BOOLEAN, NONE, SCORERS, Rules, number
 from ..ensemble._base import FREE_ARGUMENTS, BaseEnsemble, publish_pool
 from ..ensemble._sources import copy_to_extend, grow, read_ensemble
 from ..ensemble._summary import Errors, SummaryMixin, confusion_matrix, summarize

@@ -7,10 +7,10 @@ import numpy as np
 from narwhals.dependencies import is_pandas_series
 from scipy.stats import rankdata
 
-from .._arguments import Rule, number
 from .._data import TrainingSet
 from .._data.table import column_labels, densify
 from .._data.training_set import effective_count
+from .._utils.arguments import Rule, number
 
 _CLEAR_TREND = 3.0  # Chance passes this z score about once in 700 times.
 

@@ -9,7 +9,26 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from .._arguments import (
+from .._bags.plan import Bags
+from .._core.members import TreeMembers
+from .._data import Table, TrainingSet
+from .._engine.columns.binning import Binned, bin_columns
+from .._engine.columns.levels import Levels, list_levels
+from .._engine.growth.growing import grow_trees
+from .._engine.growth.retracing import retrace_bags
+from .._engine.growth.workspace import Limits, Splitter, new_problem
+from .._engine.routes.covers import with_covers
+from .._engine.splits.sparse import SparseCodes, bin_sparse_columns
+from .._engine.trees.criteria import (
+    ABSOLUTE_ERROR,
+    ENTROPY,
+    GINI,
+    POISSON,
+    SQUARED_ERROR,
+)
+from .._engine.trees.nodes import Trees
+from .._engine.trees.votes import Votes
+from .._utils.arguments import (
     FRACTION,
     NONE,
     Rules,
@@ -19,19 +38,6 @@ from .._arguments import (
     number,
     one_of,
 )
-from .._bags import Bags
-from .._core.members import TreeMembers
-from .._data import Table, TrainingSet
-from .._engine.binning import Binned, bin_columns
-from .._engine.covers import with_covers
-from .._engine.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, SQUARED_ERROR
-from .._engine.growing import grow_trees
-from .._engine.levels import Levels, list_levels
-from .._engine.nodes import Trees
-from .._engine.retracing import retrace_bags
-from .._engine.sparse import SparseCodes, bin_sparse_columns
-from .._engine.votes import Votes
-from .._engine.workspace import Limits, Splitter, new_problem
 from ._constraints import CONSTRAINTS, read_constraints
 
 DEFAULT_MAX_BINS = 2048

@@ -7,10 +7,10 @@ from sklearn.utils.metaestimators import available_if
 
 from .._core.decision import Decision
 from .._data import Schema
-from .._engine.attributing import expected_outputs, shap_values
-from .._engine.nodes import Trees
-from .._engine.statistics import impurity_importances
-from .._engine.tiles import Routes
+from .._engine.routes.attributing import expected_outputs, shap_values
+from .._engine.routes.tiles import Routes
+from .._engine.trees.nodes import Trees
+from .._engine.trees.statistics import impurity_importances
 
 if_trees = available_if(lambda self: self._grows_trees())
 
@@ -80,7 +80,7 @@ class TreeModelMixin:
     def _export_onnx(self, decision: Decision | None) -> Any:
         """Export the trees with a wrapper's `decision`, or else with their own."""
         parts, schema, own = self._fitted_trees()
-        from .._interop.onnx_export import export_onnx
+        from .._interop.onnx.export import export_onnx
 
         classes = getattr(self, "classes_", None)
         return export_onnx(

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .._bags import Bags
-from .._base import Estimator, atomic, public_estimator
+from .._bags.plan import Bags
 from .._core.decision import BY_VOTES, Decision
+from .._core.estimator import Estimator, atomic, public_estimator
 from .._data import Schema, TrainingSet
 from .._data.table import Table, is_dataframe
-from .._engine.nodes import Trees
-from .._engine.routing import add_tree_predictions, find_leaves
-from .._engine.statistics import tree_depth
-from .._random import member_seeds, resolve_seed
+from .._engine.routes.routing import add_tree_predictions, find_leaves
+from .._engine.trees.nodes import Trees
+from .._engine.trees.statistics import tree_depth
+from .._utils.random import member_seeds, resolve_seed
 from ._classes import ProbabilityMixin
 from ._learner import (
     CLASSIFIER_RULES,

@@ -7,7 +7,20 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import clone
 
-from .._arguments import (
+from .._bags.holding_out import HoldingOut, plan_holding_out
+from .._bags.plan import BagPlan, deal_folds
+from .._bags.under_sampling import bag_sizes, class_sizes, plan_under_sampling
+from .._core.clones import weight_keyword
+from .._core.costs import COST_TYPES
+from .._core.coverage import explain_uncovered
+from .._core.decision import DecisionLearner, FoldDecisions, half_a_vote
+from .._core.estimator import DefaultEstimatorMixin, adopt_input_tags, public_estimator
+from .._core.members import Learner
+from .._core.metrics import Metric, Predictions
+from .._core.pool import Pool
+from .._core.scoring import make_metric
+from .._data import TrainingSet
+from .._utils.arguments import (
     BOOLEAN,
     CALLABLE,
     ESTIMATOR,
@@ -20,17 +33,6 @@ from .._arguments import (
     number,
     one_of,
 )
-from .._bags import BagPlan, deal_folds
-from .._base import DefaultEstimatorMixin, adopt_input_tags, public_estimator
-from .._core.clones import weight_keyword
-from .._core.costs import COST_TYPES
-from .._core.coverage import explain_uncovered
-from .._core.decision import DecisionLearner, FoldDecisions, half_a_vote
-from .._core.members import Learner
-from .._core.metrics import Metric, Predictions
-from .._core.pool import Pool
-from .._core.scoring import make_metric
-from .._data import TrainingSet
 from ..ensemble._bagged import require_task
 from ..ensemble._base import (
     FREE_ARGUMENTS,
@@ -39,11 +41,9 @@ from ..ensemble._base import (
     EnsembleClassifierMixin,
 )
 from ..ensemble._of_trees import TreeEnsembleMixin
+from ..tree._counted import CountingLearner, even_vote
 from ..tree._learner import make_tree_learner
 from ..tree._trees import TreeClassifier
-from ._bags import bag_sizes, class_sizes, plan_under_sampling
-from ._counted import CountingLearner, even_vote
-from ._holding_out import HoldingOut, plan_holding_out
 from ._members import MembersWithRows, UnderBagLearner, has_inner_bags
 
 _N_FOLDS = 5

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from narwhals.dependencies import is_polars_dataframe
 
-from .._bags import Bags
+from .._bags.plan import Bags
 from .._core.clones import CloneLearner, bag_weights, fit_clone, seeded_clone
 from .._core.members import EstimatorMembers, vote
 from .._core.sklearn_trees import is_bagging
 from .._data import Table, TrainingSet
-from .._engine.votes import add_votes
+from .._engine.trees.votes import add_votes
 from .._interop.zero_weights import require_weights_honoured
-from .._storage import stored
+from .._utils.storage import stored
 from ..ensemble._sources import is_ensemble, read_ensemble
 
 

@@ -12,8 +12,8 @@ import math
 import numpy as np
 
 from .._data import TrainingSet
-from .._engine.votes import Votes
-from .._jit import index, inlined, kernel, read_only
+from .._engine.trees.votes import Votes
+from .._utils.jit import index, inlined, kernel, read_only
 
 # The weight of a leaf's prediction, and what is added to its mates under the root.
 _LEAF_WEIGHT, _LEAST_CROWD = 0.4, 3.0

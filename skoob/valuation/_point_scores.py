@@ -12,8 +12,8 @@ from scipy.special import ndtri
 from .._core import losses
 from .._core.losses import vote_loss
 from .._data import TrainingSet
-from .._engine.votes import Votes
-from .._jit import kernel, read_only
+from .._engine.trees.votes import Votes
+from .._utils.jit import kernel, read_only
 
 
 class PointScore(NamedTuple):

@@ -7,9 +7,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 
-from .._arguments import NONE, Rules, check_arguments, instance, one_of
-from .._base import Estimator, adopt_input_tags, atomic, override, public_estimator
+from .._core.estimator import (
+    Estimator,
+    adopt_input_tags,
+    atomic,
+    override,
+    public_estimator,
+)
 from .._data import Table, TrainingSet
+from .._utils.arguments import NONE, Rules, check_arguments, instance, one_of
 from ._ranks import SHARE, percentiles_within, removal_order
 from ._scorer import DataOOBScorer
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._arguments import Rule, number
+from .._utils.arguments import Rule, number
 
 SHARE = Rule(
     "a fraction of at least 0 and below 1",

@@ -10,13 +10,20 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_consistent_length
 
-from .._arguments import BOOLEAN, COMMON, ESTIMATOR, SCORER, check_argument, integer
 from .._core.clones import seeded_clone
 from .._core.scoring import find_pos_label, make_metric, positive_class
 from .._data import Table, TrainingSet, read_training_set
 from .._data.frames import frame_library, make_frame
-from .._parallel import Progress, run_in_order
-from .._random import resolve_seed
+from .._utils.arguments import (
+    BOOLEAN,
+    COMMON,
+    ESTIMATOR,
+    SCORER,
+    check_argument,
+    integer,
+)
+from .._utils.parallel import Progress, run_in_order
+from .._utils.random import resolve_seed
 from ..ensemble._base import BaseEnsemble
 from ._ranks import SHARE, removal_order
 

@@ -6,7 +6,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._arguments import (
+from .._core.estimator import atomic, public_estimator
+from .._core.pool import Pool
+from .._data import TrainingSet
+from .._data.frames import frame_library, make_frame
+from .._engine.trees.votes import Votes
+from .._utils.arguments import (
     BOOLEAN,
     CALLABLE,
     NONE,
@@ -16,11 +21,6 @@ from .._arguments import (
     number,
     one_of,
 )
-from .._base import atomic, public_estimator
-from .._core.pool import Pool
-from .._data import TrainingSet
-from .._data.frames import frame_library, make_frame
-from .._engine.votes import Votes
 from ..ensemble._wrapper import PredictingWrapper
 from ._issues import LabelIssues
 from ._label_noise import find_label_issues

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import skoob
-from skoob._storage import FORMAT
+from skoob._utils.storage import FORMAT
 from tests.models import ESTIMATORS, make, results
 
 HERE = Path(__file__).parent

@@ -1,0 +1,1 @@
+"""Codes a table's columns as small ranks, for the grower."""

@@ -1,0 +1,1 @@
+"""Grows trees from their bags, node by node."""

@@ -1,0 +1,1 @@
+"""Sends rows down fitted trees: to predict, to permute and to attribute."""

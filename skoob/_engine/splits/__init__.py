@@ -1,0 +1,1 @@
+"""Finds the best cut of one node, by each criterion."""

@@ -1,0 +1,1 @@
+"""Fitted trees as arrays, their votes, and what follows from their leaves."""

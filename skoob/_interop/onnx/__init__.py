@@ -1,0 +1,1 @@
+"""Writes a model of skoob's trees as an ONNX graph."""

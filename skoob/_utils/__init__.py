@@ -1,0 +1,1 @@
+"""Plumbing: argument rules, Numba, joblib, seeds and the saved form."""
