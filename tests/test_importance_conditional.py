@@ -16,6 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 from benchmarks.datasets import make_regression
 from benchmarks.studies.conditional_importance import DESIGNS, chain, level_and_power
 from skoob import ForestRegressor, OOBPermutationImportance
+from skoob._bags import Exchangeable
 from skoob._data import read_training_set
 from skoob.importance._matching import match_rows
 
@@ -113,6 +114,7 @@ def test_donors_depend_neither_on_the_target_nor_on_rows_without_weight():
     one, two = (
         match_rows(
             read_training_set(*pair, weights, None, classify=False),
+            Exchangeable(),
             np.arange(20),
             0,
             1,

@@ -18,12 +18,11 @@ from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import make_scorer
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 
 import skoob
 from skoob._core.pool import Pool
-from skoob._data.fingerprint import Provenance, changed_keys, describe_arguments
+from skoob._data import read_training_set
+from skoob._data.fingerprint import Provenance, changed_keys
 from tests.cases import MEMBERS, NEAREST, WRAPPERS, noise, result
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -143,16 +142,6 @@ def under_bagging(strategy):
     return skoob.UnderBaggingClassifier(sampling_strategy=strategy)
 
 
-def transforming(function):
-    return skoob.OOBTrackingForest(
-        make_pipeline(FunctionTransformer(function), GaussianNB())
-    )
-
-
-def scoring(metric):
-    return skoob.OOBTrackingForest(scoring={"own": make_scorer(metric)})
-
-
 NAMESAKES = {
     "constant": (under_bagging, lambda y: {0: 9, 1: 9}, lambda y: {0: 9, 1: 20}),
     "default": (under_bagging, lambda y, n=9: take(n, y), lambda y, n=8: take(n, y)),
@@ -165,8 +154,6 @@ NAMESAKES = {
         lambda y: take(9 + (str(y[0]) in {"a", "b", "c", "d"}), y),
         lambda y: take(9 + (str(y[0]) in {"0", "1", "c", "d"}), y),
     ),
-    "operator": (transforming, lambda X: X + 1, lambda X: X - 1),
-    "scorer": (scoring, lambda a, b: np.mean(a == b), lambda a, b: np.mean(a != b)),
 }
 
 
@@ -198,18 +185,20 @@ for model in models:
     )
 
 
-def test_a_function_is_known_by_name_if_this_python_never_saw_its_code():
-    now = describe_arguments(under_bagging(lambda y: {}).get_params())
-    name, _ = now["sampling_strategy"].split(" <code")
-    for then in (name, f"{name} <code cpython-30 0f>"):
-        assert not changed_keys({**now, "sampling_strategy": then}, now)
-        assert changed_keys({**now, "sampling_strategy": "other" + then}, now)
+def test_a_tracker_scores_every_member_again_with_another_function():
+    def tracker(sign):
+        scorer = make_scorer(lambda a, b: sign * np.mean(a == b))
+        return skoob.OOBTrackingForest(scoring={"own": scorer})
+
+    model = started(tracker(1)).set_params(n_estimators=8, scoring=tracker(-1).scoring)
+    expected = started(tracker(-1), 8).oob_scores_["own"]
+    assert_array_equal(model.fit(X, Y).oob_scores_["own"], expected)
 
 
 def test_numpy_s_scalars_are_the_same_data_however_it_prints_them():
     def digests(text):  # NumPy 1 prints its scalars as Python does.
         y = np.array([text(label) for label in "abab"], dtype=object)
-        data = skoob.BaggedClassifier()._read(y[:, None], y, None, None)
+        data = read_training_set(y[:, None], y, None, None, classify=True)
         return Provenance.of(skoob.BaggedClassifier(), (), data, encoded=False).data
 
     assert not changed_keys(digests(str), digests(np.str_))

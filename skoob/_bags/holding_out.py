@@ -8,13 +8,15 @@ from .._data import TrainingSet
 from .._utils.jit import index, kernel, read_only
 from .._utils.random import draw_below, member_seeds, substream
 from .._utils.storage import require, stored
-from .plan import Bags, Strata, sort_into_strata, stratify_groups
+from .plan import Bags
+from .resampling import Exchangeable
+from .strata import Strata, sort_into_strata, stratify_groups
 from .under_sampling import ONLY_GROUP, ONLY_ROW, take_share
 
 
 @stored("holding-out")
 @dataclass(frozen=True, eq=False)
-class HoldingOut:
+class HoldingOut(Exchangeable):
     """Draws the rows, or groups, that a bag leaves out, since they are the fewer."""
 
     seed: int

@@ -11,14 +11,9 @@ from .._data import TrainingSet
 from .._utils.arguments import number
 from .._utils.random import member_seeds, substream
 from .._utils.storage import stored
-from .plan import (
-    Bags,
-    Resampling,
-    Strata,
-    plan_resampling,
-    sort_into_strata,
-    stratify_groups,
-)
+from .plan import Bags
+from .resampling import Exchangeable, Resampling, plan_resampling
+from .strata import Strata, sort_into_strata, stratify_groups
 
 ONLY_ROW = "Every bag holds a class's only row. Collect more, or merge the class."
 ONLY_GROUP = (
@@ -29,7 +24,7 @@ ONLY_GROUP = (
 
 @stored("under-sampling")
 @dataclass(frozen=True, eq=False)
-class UnderSampling:
+class UnderSampling(Exchangeable):
     """Draws from each class; with groups, from the rows of groups drawn first."""
 
     seed: int

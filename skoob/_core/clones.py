@@ -12,7 +12,7 @@ from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import has_fit_parameter
 
-from .._bags.plan import Bags
+from .._bags import Bags
 from .._data import TrainingSet
 from .._utils.storage import stored
 from .members import EstimatorMembers

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, logit
 
+from .._bags import CrossFitted, Folds, cross_fit
 from .._data import TrainingSet
 from .._utils.storage import stored
 from .costs import COST_TYPES, read_costs
@@ -96,15 +97,8 @@ class CostDecision(Decision):
 
 @stored("fold decisions")
 @dataclass(frozen=True, eq=False)
-class FoldDecisions:
-    """The `final` decision, and for training row i one learnt without its label.
-
-    That one is `by_fold[folds[i]]`. If no label was used, there are no folds.
-    """
-
-    final: Decision
-    by_fold: list[Decision]
-    folds: np.ndarray | None
+class FoldDecisions(CrossFitted[Decision]):
+    """The decision for new rows, and for each training row one that may judge it."""
 
     @property
     def follows_votes(self) -> bool:
@@ -128,11 +122,11 @@ class FoldDecisions:
         return self._each_fold("decide", votes)
 
     def _each_fold(self, method: str, votes: np.ndarray) -> np.ndarray:
-        results = getattr(self.final, method)(votes)
-        for fold, decision in enumerate(self.by_fold):
-            rows = np.flatnonzero(self.folds == fold)
-            results[rows] = getattr(decision, method)(votes.take(rows, axis=0))
-        return results
+        if self.folds is None:
+            return getattr(self.final, method)(votes)
+        return self.out_of_fold(
+            lambda decision, rows: getattr(decision, method)(votes.take(rows, axis=0))
+        )
 
 
 BY_VOTES = FoldDecisions(Decision([]), [], None)
@@ -144,14 +138,15 @@ class DecisionLearner:
 
     With `class_shares`, curves give those shares, even if the rows that they are learnt
     from hold too few of a class, or none. `even_vote` is for members that do not weigh
-    two classes the same: about what the second gets where nothing speaks for either.
+    two classes the same: from those shares, it gives about what the second class gets
+    where nothing speaks for either.
     """
 
     calibration: str | None
     threshold: Any
     positive: int
     class_shares: np.ndarray | None = None
-    even_vote: float | None = None
+    even_vote: Callable[[np.ndarray], float] | None = None
     smoothing: float = 0.0
 
     @classmethod
@@ -241,7 +236,7 @@ class DecisionLearner:
 
     def _usual_curve(self, label: int, class_shares: np.ndarray) -> np.ndarray:
         """Return the sigmoid at which an undecided vote gives the class its share."""
-        even = 1 / len(class_shares) if self.even_vote is None else self.even_vote
+        even = self.even_vote(class_shares) if self.even_vote else 1 / len(class_shares)
         odds = _log_odds(even, self.smoothing)
         shift = _finite_logit(class_shares[label]) - _USUAL_SLOPE * odds
         return np.array([_USUAL_SLOPE, shift])
@@ -267,18 +262,20 @@ class DecisionLearner:
         certain = np.eye(2)[decisions]
         return metric(Predictions(replace(own.target, y=y), certain, weights))
 
-    def cross_fit(
-        self, votes: Predictions, rows: np.ndarray, folds: np.ndarray
-    ) -> FoldDecisions:
-        """Learn from `rows` without each of their folds in turn, and last from all.
+    def cross_fit(self, votes: Predictions, folds: Folds) -> FoldDecisions:
+        """Learn from the rows that have votes, for each fold and for new rows."""
+        weights = np.ones(len(votes.y)) if votes.weights is None else votes.weights
+        is_judged = (weights > 0) & ~np.isnan(votes.outputs[:, 0])
 
-        Rows that are not listed took no part in the last decision, so they use it.
-        """
-        n_folds = int(folds.max(initial=-1)) + 1
-        learnt = [self.learn(votes, rows[folds != k]) for k in range(n_folds + 1)]
-        every_fold = np.full(len(votes.y), n_folds, dtype=np.uint8)
-        every_fold[rows] = folds
-        return FoldDecisions(learnt[-1], learnt[:-1], every_fold)
+        def learn(allowed: np.ndarray) -> Decision:
+            # Without its own fold, a class's share would be low just where it occurs.
+            known = weights * allowed if folds.ordered else weights
+            totals = np.bincount(votes.y, known, votes.outputs.shape[1])
+            totals += not totals.any()
+            learner = replace(self, class_shares=totals / totals.sum())
+            return learner.learn(votes, np.flatnonzero(allowed & is_judged))
+
+        return FoldDecisions(**vars(cross_fit(learn, folds)))
 
 
 def _finite_logit(share: float) -> float:

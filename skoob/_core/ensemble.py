@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._bags.plan import BagPlan, Bags
+from .._bags import BagPlan, Bags
 from .._data import Schema, Table, TrainingSet
 from .._engine.trees.votes import Votes
 from .._utils.parallel import Progress, count_workers, run_in_order, spans

@@ -21,9 +21,9 @@ from sklearn.utils.validation import validate_data
 
 import skoob
 
-from .._data import Schema, Table, TrainingSet, read_training_set
+from .._data import Schema, Table, TrainingSet
 from .._data.table import are_records, column_labels, read_records
-from .._utils.arguments import Rules, check_arguments
+from .._utils.arguments import Rules
 from .._utils.storage import load_state, save_state
 
 
@@ -72,14 +72,6 @@ class Estimator(BaseEstimator, _AutoRequest):
     _rules: ClassVar[Rules] = {}
     classes_: np.ndarray
     n_features_in_: int
-
-    def _read(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, schema: Any = None
-    ) -> TrainingSet:
-        """Check the arguments, and those of `fit`. `schema` is that of kept members."""
-        check_arguments(self, self._rules)
-        table, classify = Table(X, schema), self._classifies()
-        return read_training_set(table, y, sample_weight, groups, classify=classify)
 
     def _classifies(self) -> bool:
         return bool(is_classifier(self))

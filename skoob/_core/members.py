@@ -4,6 +4,7 @@ A prediction has a column per class, or one. Members that are single trees, skoo
 scikit-learn's, have `routes` and go through the kernels; any others have `predict`.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -12,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._bags.plan import Bags
+from .._bags import Bags
 from .._data import Schema, Table, TrainingSet
 from .._engine.routes.routing import add_tree_predictions, route_each
 from .._engine.routes.tiles import Routes
@@ -63,6 +64,12 @@ class TreeMembers:
         """`table` must have been read with the ensemble's schema."""
         return Routes(self.trees, table.matrix, table.has_missing)
 
+    def in_bag_votes(self, data: TrainingSet, bags: Bags) -> Iterator[Votes]:
+        """Yield each tree's votes for its own bag, from the leaves that hold it."""
+        if not len(self.trees.level_columns):
+            return _route_bags(self.routes(data.table), bags)
+        return self.blank._retrace(data, bags, self.trees)
+
     def require_match(self, schema: Any) -> None:
         self.trees.require_match(schema.code_counts)
         n_outputs = len(getattr(self.blank, "classes_", [None]))
@@ -112,6 +119,12 @@ class EstimatorMembers:
         trees = self._trees
         n_columns = max(trees.n_columns, values.shape[1])
         return Routes(replace(trees, n_columns=n_columns), values, has_missing)
+
+    def in_bag_votes(self, data: TrainingSet, bags: Bags) -> Iterator[Votes]:
+        """As for skoob's trees, if these have `routes`."""
+        routes = self.routes(data.table)
+        assert routes is not None
+        return _route_bags(routes, bags)
 
     @cached_property
     def _trees(self) -> Trees:
@@ -203,6 +216,11 @@ def read_members(fitted: Any) -> EstimatorMembers:
     every_column = [np.arange(fitted.n_features_in_)] * len(fitted.estimators_)
     columns = getattr(fitted, "estimators_features_", every_column)
     return EstimatorMembers(fitted.estimators_, classes, columns)
+
+
+def _route_bags(routes: Routes, bags: Bags) -> Iterator[Votes]:
+    votes = route_each(routes, *list_rows(bags.counts > 0))
+    return (votes.select(tree, tree + 1) for tree in range(votes.n_members))
 
 
 def as_array(X: Any) -> Any:

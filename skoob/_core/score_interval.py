@@ -8,11 +8,10 @@ import numpy as np
 from scipy.special import stdtrit
 from sklearn.metrics import get_scorer
 
-from .._bags.plan import sort_into_strata
+from .._bags import BagPlan
 from .._data import Target, TrainingSet
 from .._data.target import ClassTarget
 from .._data.training_set import effective_count
-from .._utils.random import member_seeds
 from .._utils.storage import require, stored
 from .ensemble import Ensemble
 from .members import vote
@@ -34,7 +33,7 @@ class ScoredRows:
 
     y: np.ndarray
     weights: np.ndarray | None
-    groups: np.ndarray | None
+    groups: np.ndarray | None  # the plan's units
     decisions: np.ndarray | None
     cases: np.ndarray | None
     metric: dict[str, Any]  # its fields; a named scorer is looked up again
@@ -56,7 +55,8 @@ class ScoredRows:
         fields = vars(metric) | ({"scorer": None} if metric.name else {})
         alone = _score_first_member(ensemble, data, metric)
         cases = predictions.cases if metric.ranks_rows else None
-        return cls(y, predictions.weights, data.groups, decisions, cases, fields, alone)
+        units = ensemble.bags.units(data)
+        return cls(y, predictions.weights, units, decisions, cases, fields, alone)
 
     def check(self) -> None:
         columns = self.weights, self.groups, self.decisions, self.cases
@@ -106,6 +106,7 @@ def gain_from_all_members(
 def score_interval(
     metric: Metric,
     every_row: Predictions,
+    plan: BagPlan,
     groups: np.ndarray | None,
     level: float,
     gain: float,
@@ -123,7 +124,7 @@ def score_interval(
         score = metric.or_nan(metric.covered(every_row))
         if np.isnan(score):
             return np.nan, np.nan
-        scores = np.append(_resample(metric, predictions, units), score)
+        scores = np.append(_resample(metric, predictions, plan, units), score)
         worst, best = _score_range(metric, predictions, scores)
         n_units = effective_count(weights, units)
         if n_units <= 1 or len(scores) < 3:
@@ -141,13 +142,12 @@ def score_interval(
 
 
 def _resample(
-    metric: Metric, predictions: Predictions, units: np.ndarray
+    metric: Metric, predictions: Predictions, plan: BagPlan, units: np.ndarray
 ) -> np.ndarray:
     """Return the scores of those bootstrap samples of the units that have one."""
-    n_units, rescore = units.max() + 1, make_exact_rescorer(metric, predictions)
-    strata = sort_into_strata(np.zeros(n_units, np.intp), [n_units], replace=True)
-    seeds = member_seeds(0, 0, _N_RESAMPLES)[:, None]
-    scores = np.array([rescore(strata.draw(seed)[0, units]) for seed in seeds])
+    rescore = make_exact_rescorer(metric, predictions)
+    draw = plan.resamples(units, np.ones(len(units), dtype=bool), seed=0).draw
+    scores = np.array([rescore(draw(k, k + 1).counts[0]) for k in range(_N_RESAMPLES)])
     return scores[~np.isnan(scores)]
 
 

@@ -1,13 +1,8 @@
 """Digests of training data and arguments, to tell later whether they changed."""
 
 import hashlib
-import re
-import sys
-import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -18,11 +13,6 @@ from .copies import row_hashes
 from .table import is_dataframe, list_columns
 from .training_set import TrainingSet
 
-# Bytecode can be compared only with that of the same Python.
-_CODE_MARK = f" <code {sys.implementation.cache_tag} "
-_ANY_CODE = re.compile(r" <code \S+ \w+>")
-_LIBRARIES = tuple(map(sysconfig.get_path, ["stdlib", "purelib", "platlib"]))
-_UNSET = CellType()
 _OR = "\t"  # Joins digests of the same values; no `repr` of a string holds one.
 
 
@@ -90,9 +80,12 @@ def _digest_data(data: TrainingSet, encoded: bool) -> dict[str, str]:
 def describe_arguments(
     arguments: dict[str, Any], ignored: Iterable[str] = ()
 ) -> dict[str, str]:
-    """Describe each argument that shapes a fit, in text that outlives the process."""
+    """Describe each argument that shapes a fit, in text that outlives the process.
+
+    A function is known by its name alone.
+    """
     return {
-        name: _describe(value) + _describe_code(value)
+        name: _describe(value)
         for name, value in arguments.items()
         if name not in ignored and name.rpartition("__")[2] not in ("n_jobs", "verbose")
     }
@@ -107,8 +100,6 @@ def changed_keys(before: dict[str, str], after: dict[str, str]) -> list[str]:
 
 
 def _differ(before: str, after: str) -> bool:
-    if _CODE_MARK not in before:
-        before, after = _ANY_CODE.sub("", before), _ANY_CODE.sub("", after)
     return set(before.split(_OR)).isdisjoint(after.split(_OR))
 
 
@@ -163,41 +154,3 @@ def _describe(value: Any) -> str:
     # An estimator's arguments are listed separately; an address would not last.
     text = "" if hasattr(value, "get_params") else repr(value)
     return type(value).__name__ + ("" if " at 0x" in text else text)
-
-
-def _describe_code(value: Any) -> str:
-    """Tell apart functions that share a name, as all lambdas do."""
-    inside = list(_list_insides(value, ()))
-    return f"{_CODE_MARK}{_digest(inside)[:16]}>" if inside else ""
-
-
-def _list_insides(value: Any, outer: tuple[int, ...]) -> Iterator[str]:
-    """Describe what `_describe` cannot see: code, and the values bound to it."""
-    if id(value) in outer or isinstance(value, type) or hasattr(value, "get_params"):
-        return
-    within = (*outer, id(value))
-    parts: Any = ()
-    if isinstance(value, FunctionType):
-        # A library's function is known by its name, so that an upgrade changes nothing.
-        code = value.__code__
-        if "<" in value.__qualname__ or not code.co_filename.startswith(_LIBRARIES):
-            cells = [c.cell_contents for c in value.__closure__ or () if c != _UNSET]
-            parts = [code, value.__defaults__, value.__kwdefaults__, *cells]
-    elif isinstance(value, CodeType):
-        parts = [value.co_code, value.co_names, *value.co_consts]
-    elif isinstance(value, MethodType):
-        parts = [value.__func__, value.__self__]
-    elif isinstance(value, partial):
-        parts = [value.func, value.args, value.keywords]
-    elif isinstance(value, dict | list | tuple):
-        items = value.values() if isinstance(value, dict) else value
-        inner = (text for item in items for text in _list_insides(item, within))
-        yield from sorted(inner) if isinstance(value, dict) else inner
-    elif hasattr(value, "__wrapped__"):  # The wrapper may hold a cache, which grows.
-        parts = [value.__wrapped__]
-    elif callable(value):  # such as a scorer
-        parts = [item for _, item in sorted(getattr(value, "__dict__", {}).items())]
-    for part in parts:
-        is_set = isinstance(part, set | frozenset)  # Its order varies by process.
-        yield _describe(sorted(map(_describe, part)) if is_set else part)
-        yield from _list_insides(part, within)

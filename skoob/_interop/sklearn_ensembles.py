@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from .._bags.plan import Bags
+from .._bags import Bags, Exchangeable
 from .._core.coverage import warn_of_gaps
 from .._core.ensemble import Ensemble
 from .._core.members import read_members
@@ -35,7 +35,7 @@ def is_sklearn_ensemble(estimator: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class ScikitBags:
+class ScikitBags(Exchangeable):
     """The bags that an ensemble lists for `n_rows`, as a `BagPlan`."""
 
     estimator: Any

@@ -19,7 +19,7 @@ class BaseConformal(PredictingWrapper):
     def _classifies(self) -> bool:
         return self._task == "classifier"
 
-    def _read(
+    def _training_set(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, schema: Any = None
     ) -> TrainingSet:
         inner = self.estimator
@@ -29,7 +29,7 @@ class BaseConformal(PredictingWrapper):
                 "Use OOBConformalClassifier for classes and OOBConformalRegressor for "
                 "numbers."
             )
-        return super()._read(X, y, sample_weight, groups, schema)
+        return super()._training_set(X, y, sample_weight, groups, schema)
 
     def _seed(self) -> int:
         """Return a seed for the folds and the scales, unrelated to the ensemble's."""

@@ -6,22 +6,29 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._bags import cross_fit
 from .._core.decision import DecisionLearner, half_a_vote
 from .._core.ensemble import Ensemble
 from .._core.estimator import atomic, public_estimator
 from .._core.metrics import Predictions
 from .._core.pool import Pool
-from .._data import Table, TrainingSet
+from .._data import TrainingSet
 from .._utils.arguments import BOOLEAN, NONE, Rules, one_of
-from ..tree._trees import TreeClassifier
-from ._base import BaseConformal
-from ._scores import Scores, deal, judged_weights, read_level, warn_of_too_few
-from ._small_forest import (
-    LEAF_ROWS,
-    ask_small_forest,
-    fit_small_forest,
+from ..tree._helper import (
+    ask_helper_forest,
+    fit_helper_forest,
     has_columns,
     read_columns,
+)
+from ..tree._trees import TreeClassifier
+from ._base import BaseConformal
+from ._scores import (
+    LEAF_ROWS,
+    N_FOLDS,
+    Scores,
+    judged_weights,
+    read_level,
+    warn_of_too_few,
 )
 
 # Fully grown trees give many rows of a rare class no vote at all, and a set could then
@@ -108,7 +115,7 @@ class OOBConformalClassifier(BaseConformal):
         With `sample_weight`, coverage is a share of the weight. With `groups`, it is
         for the rows of new groups.
         """
-        data = self._read(X, y, sample_weight, groups)
+        data = self._training_set(X, y, sample_weight, groups)
         pool = Pool.empty(data)
         ensemble, seed = self._fit_ensemble(data, pool), self._seed()
         self._decision = ensemble.decisions.final
@@ -121,13 +128,15 @@ class OOBConformalClassifier(BaseConformal):
         self._smoother, smooth = self._fit_smoother(ensemble, data, votes, seed)
         margins, level = _margins(votes, smooth), self.confidence_level
         own = margins[np.arange(data.n_rows), data.y]
-        self._scores = self._sort(own, weights, data)
+        scores = cross_fit(
+            lambda allowed: self._sort(own, weights * allowed, data),
+            ensemble.bags.folds(data, N_FOLDS, seed),
+        )
+        self._scores = scores.final
         self._warn_if_unbounded(level)
-        self.oob_sets_ = np.empty(votes.shape, dtype=bool)
-        folds = deal(data, seed)
-        for fold in np.unique(folds):
-            others = self._sort(own, weights * (folds != fold), data)
-            self.oob_sets_[folds == fold] = _sets(margins[folds == fold], others, level)
+        self.oob_sets_ = scores.out_of_fold(
+            lambda others, rows: _sets(margins[rows], others, level)
+        )
         return self
 
     def _fit_smoother(
@@ -142,9 +151,10 @@ class OOBConformalClassifier(BaseConformal):
             max_features="sqrt",
             class_weight="balanced",
         )
-        table = Table(read_columns(ensemble, data.table))
-        rows = TrainingSet(table, data.target, data.weights, data.groups)
-        forest, smooth = fit_small_forest(tree, rows, seed, self._workers())
+        inputs = read_columns(ensemble, data.table), data.target, data.weights
+        forest, smooth = fit_helper_forest(
+            tree, *inputs, data, ensemble.bags, seed=seed, n_jobs=self._workers()
+        )
         return forest, np.where(np.isnan(smooth), votes, smooth)
 
     def _sort(
@@ -170,7 +180,7 @@ class OOBConformalClassifier(BaseConformal):
         votes = smooth = ensemble.mean_outputs(table, self._workers())
         if self._smoother is not None:
             columns = read_columns(ensemble, table)
-            smooth = ask_small_forest(self._smoother, columns, self._workers())
+            smooth = ask_helper_forest(self._smoother, columns, self._workers())
         self._warn_if_unbounded(level)
         return _sets(_margins(votes, smooth), self._scores, level)
 

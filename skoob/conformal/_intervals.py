@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._bags import Folds, cross_fit
 from .._utils.storage import require, stored
 from ._scores import Scores
 
@@ -53,18 +54,18 @@ class JudgedRows:
     guesses: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None
-    folds: np.ndarray
+    folds: Folds
 
     def check(self) -> None:
-        columns = self.means, *self.guesses, self.weights, self.folds
+        columns = self.means, *self.guesses, self.weights, self.folds.of_row
         require(
             all(each.shape == self.y.shape for each in columns),
             "its rows differ in length",
         )
 
-    def learn(self, without_fold: int = -1) -> Quantiles:
+    def learn(self, allowed: np.ndarray) -> Quantiles:
         """Return the quantiles of the blend with the best interval score."""
-        rows = np.flatnonzero(self.weights * (self.folds != without_fold))
+        rows = np.flatnonzero(self.weights * allowed)
         y, weights, guesses = self.y[rows], self.weights[rows], self.guesses[:, rows]
         groups = None if self.groups is None else self.groups[rows]
         errors, tried = y - self.means[rows], []
@@ -82,15 +83,14 @@ class JudgedRows:
         units = rows if groups is None else groups
         return Quantiles(*min(tried)[1:], -_limit(-y, units), _limit(y, units))
 
-    def cross_fit(self, probabilities: np.ndarray) -> np.ndarray:
-        """Return each row's quantiles, learnt from the other folds."""
-        found = np.full((len(self.y), len(probabilities)), np.nan)
-        for fold in np.unique(self.folds):
-            rows = np.flatnonzero((self.folds == fold) & ~np.isnan(self.means))
-            found[rows] = self.learn(fold).predict(
+    def out_of_fold(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return each row's quantiles, learnt from the rows that may inform it."""
+        found = cross_fit(self.learn, self.folds).out_of_fold(
+            lambda model, rows: model.predict(
                 self.means[rows], self.guesses[:, rows], probabilities
             )
-        return found
+        )
+        return np.where(np.isnan(self.means)[:, None], np.nan, found)
 
 
 def _limit(y: np.ndarray, units: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from ..ensemble._forest import ForestRegressor
 from ._base import BaseConformal
 from ._intervals import JudgedRows, interval_ends
 from ._scales import learn_scales
-from ._scores import deal, judged_weights, read_level, warn_of_too_few
+from ._scores import N_FOLDS, judged_weights, read_level, warn_of_too_few
 from ._spread import Moments, SpreadPool, measure_moments
 
 
@@ -82,7 +82,7 @@ class OOBConformalRegressor(BaseConformal):
         With `sample_weight`, coverage is a share of the weight. With `groups`, it is
         for the rows of new groups.
         """
-        data = self._read(X, y, sample_weight, groups)
+        data = self._training_set(X, y, sample_weight, groups)
         pool = SpreadPool.empty(data, moments=Moments.empty(data.n_rows))
         ensemble, seed = self._fit_ensemble(data, pool), self._seed()
         weights = judged_weights(pool.counts, data)
@@ -91,13 +91,18 @@ class OOBConformalRegressor(BaseConformal):
         )
         means = np.where(pool.counts > 0, pool.moments.means, np.nan)
         self._rows = JudgedRows(
-            data.y, means, guesses, weights, data.given_groups, deal(data, seed)
+            data.y,
+            means,
+            guesses,
+            weights,
+            data.given_groups,
+            ensemble.bags.folds(data, N_FOLDS, seed),
         )
-        self._quantiles = self._rows.learn()
+        self._quantiles = self._rows.learn(weights > 0)
         ends = interval_ends(self.confidence_level)
         self._warn_if_unbounded(ends)
         self.oob_prediction_ = pool.means()[:, 0]
-        self.oob_intervals_ = self._rows.cross_fit(ends)
+        self.oob_intervals_ = self._rows.out_of_fold(ends)
         return self
 
     def predict_interval(

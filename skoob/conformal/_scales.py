@@ -11,14 +11,14 @@ import numpy as np
 from .._core.ensemble import Ensemble
 from .._data import Table, Target, TrainingSet
 from .._utils.storage import stored
-from ..tree._trees import TreeRegressor
-from ._small_forest import (
-    LEAF_ROWS,
-    ask_small_forest,
-    fit_small_forest,
+from ..tree._helper import (
+    ask_helper_forest,
+    fit_helper_forest,
     has_columns,
     read_columns,
 )
+from ..tree._trees import TreeRegressor
+from ._scores import LEAF_ROWS
 from ._spread import Moments
 
 # Members that agree can all be wrong: this share of the mean deviation is added.
@@ -43,7 +43,7 @@ class Scales:
         if self.forest is None:
             return np.array([first, first])
         features = _features(ensemble, table, moments, self.reads_columns)
-        factors = ask_small_forest(self.forest, features, n_jobs)
+        factors = ask_helper_forest(self.forest, features, n_jobs)
         return np.array([first, first * factors[:, 0]])
 
 
@@ -64,11 +64,11 @@ def learn_scales(
     floor = float(error - slope * deviation)
     first = slope * deviations + floor
     reads_columns = has_columns(ensemble, data.table)
-    table = Table(_features(ensemble, data.table, moments, reads_columns))
+    X = _features(ensemble, data.table, moments, reads_columns)
     ratios = Target(np.where(weights > 0, errors / first, 0), np.empty(0))
     tree = TreeRegressor(min_samples_leaf=LEAF_ROWS, max_features=1 / 3)
-    forest, factors = fit_small_forest(
-        tree, TrainingSet(table, ratios, weights, data.groups), seed, n_jobs
+    forest, factors = fit_helper_forest(
+        tree, X, ratios, weights, data, ensemble.bags, seed=seed, n_jobs=n_jobs
     )
     scales = Scales(slope, floor, forest, reads_columns)
     return scales, np.array([first, first * np.nan_to_num(factors[:, 0], nan=1)])

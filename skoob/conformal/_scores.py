@@ -6,13 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._bags.plan import deal_folds
 from .._data import TrainingSet
 from .._data.training_set import effective_count
 from .._utils.arguments import LEVEL, check_argument
 from .._utils.storage import require, stored
 
-_N_FOLDS = 10
+N_FOLDS = 10
+# In a helper forest, smaller leaves could read a row's own target from its out-of-bag
+# mean, where many rows share all their columns.
+LEAF_ROWS = 10
 _ROUNDING = 1e-12  # 19 rows are just enough for 90%, though 1 - 0.9 is below 0.1.
 
 
@@ -69,12 +71,6 @@ class Scores:
 def judged_weights(counts: np.ndarray, data: TrainingSet) -> np.ndarray:
     """Return the rows' weights, with 0 for a row that was never out of bag."""
     return data.row_weights * (counts > 0)
-
-
-def deal(data: TrainingSet, seed: int) -> np.ndarray:
-    """Return folds, so that a training row's bounds can be learnt without its label."""
-    strata = np.zeros(data.n_rows, dtype=np.intp)
-    return deal_folds(strata, data.groups, _N_FOLDS, seed).astype(np.uint8)
 
 
 def read_level(model: Any, confidence_level: float | None) -> float:

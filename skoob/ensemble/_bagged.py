@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from sklearn.base import is_classifier, is_regressor
 
-from .._bags.plan import BagPlan, plan_resampling
+from .._bags import BagPlan, plan_resampling
 from .._core.clones import final_step
 from .._core.estimator import DefaultEstimatorMixin, public_estimator
 from .._data import TrainingSet

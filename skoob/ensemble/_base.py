@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import make_scorer
 
-from .._bags.plan import BagPlan
+from .._bags import BagPlan
 from .._core.clones import CloneLearner
 from .._core.coverage import warn_of_gaps
 from .._core.decision import BY_VOTES, FoldDecisions
@@ -19,7 +19,7 @@ from .._core.metrics import Metric
 from .._core.pool import Pool
 from .._core.score_interval import ScoredRows
 from .._core.scoring import make_metric
-from .._data import TrainingSet
+from .._data import Table, TrainingSet, read_training_set
 from .._data.fingerprint import Provenance
 from .._utils.arguments import (
     BOOLEAN,
@@ -29,6 +29,7 @@ from .._utils.arguments import (
     POSITIVE_FLOAT,
     SCORER,
     Rules,
+    check_arguments,
     integer,
     one_of,
 )
@@ -78,26 +79,21 @@ class BaseEnsemble(SummaryMixin, Estimator):
         A row of weight zero is never drawn. With `groups`, whole groups are drawn, and
         a row is out of bag only if its group is.
         """
-        resumes = self.warm_start and self.__sklearn_is_fitted__()
-        schema = self._ensemble.schema if resumes else None
-        data = self._read(X, y, sample_weight, groups, schema)
-        pool = copy.deepcopy(self._pool) if resumes else None
+        check_arguments(self, self._rules)
+        # Kept members need the table encoded as it was for them.
+        table = Table(X, self._ensemble.schema if self._resumes() else None)
+        classify = self._classifies()
+        data = read_training_set(table, y, sample_weight, groups, classify=classify)
+        pool = copy.deepcopy(self._pool) if self._resumes() else None
         self._fit(data, (pool or Pool.empty(data)) if self.oob_score else None)
         return self
 
     def _fit(self, data: TrainingSet, pool: Pool | None) -> None:
         """Fit the missing members, and add to `pool` the votes that it lacks."""
         metric = self._metric(data)
-        if self.warm_start and self.__sklearn_is_fitted__():
-            ensemble = self._ensemble
-            self._provenance.require_same(self, self._free_arguments, data)
-            require_growth(len(ensemble), self.n_estimators)
-            self._table(data.table.raw)
-        else:
-            schema = data.table.schema if self._grows_trees() else None
-            bags = self._plan_bags(data, resolve_seed(self.random_state))
-            ensemble, free = Ensemble([], bags, schema), self._free_arguments
-            self._provenance = Provenance.of(self, free, data, encoded=bool(schema))
+        ensemble = (
+            self._kept_members(data) if self._resumes() else self._no_members(data)
+        )
         learner = self._learner(data, ensemble.bags)
         self._adopt(data)
         if pool:
@@ -112,6 +108,24 @@ class BaseEnsemble(SummaryMixin, Estimator):
             self._ensemble = replace(self._ensemble, decisions=self._decide(data, pool))
             publish_pool(self, self._ensemble, pool, data, metric)
             warn_of_gaps(self._ensemble, pool, data)
+
+    def _resumes(self) -> bool:
+        return self.warm_start and self.__sklearn_is_fitted__()
+
+    def _no_members(self, data: TrainingSet) -> Ensemble:
+        """Encode the table if skoob's trees are to read it, and plan the bags."""
+        schema = data.table.schema if self._grows_trees() else None
+        bags = self._plan_bags(data, resolve_seed(self.random_state))
+        free = self._free_arguments
+        self._provenance = Provenance.of(self, free, data, encoded=bool(schema))
+        return Ensemble([], bags, schema)
+
+    def _kept_members(self, data: TrainingSet) -> Ensemble:
+        """Return the fitted ensemble, if new members would belong with it."""
+        self._provenance.require_same(self, self._free_arguments, data)
+        require_growth(len(self._ensemble), self.n_estimators)
+        self._table(data.table.raw)
+        return self._ensemble
 
     def _member(self) -> Any:
         """Return the unfitted member."""

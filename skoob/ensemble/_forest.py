@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._bags.plan import BagPlan, plan_resampling
+from .._bags import BagPlan, plan_resampling
 from .._core.estimator import public_estimator
 from .._data import TrainingSet
 from .._interop.export import export_forest

@@ -46,13 +46,12 @@ class SummaryMixin:
             raise ValueError("There is no out-of-bag score. Fit with oob_score=True.")
         if (rows := self._scored_rows) is None:
             raise ValueError(f"There is no interval: {_REFIT}")
-        n_members = len(self._fitted_ensemble())
+        ensemble, counts = self._fitted_ensemble(), self.oob_counts_
         gain = gain_from_all_members(
-            self.oob_score_, rows.member_score, self.oob_counts_, n_members
+            self.oob_score_, rows.member_score, counts, len(ensemble)
         )
-        return score_interval(
-            rows.read_metric(), _predictions(self), rows.groups, float(level), gain
-        )
+        scored = rows.read_metric(), _predictions(self)
+        return score_interval(*scored, ensemble.bags, rows.groups, float(level), gain)
 
     def summary(self: Any) -> str:
         """Return a report to print: members, score with its interval, and errors."""
@@ -111,8 +110,7 @@ def summarize(
         return _list_facts(facts | {"OOB score": "none, since oob_score=False"})
     counts = model.oob_counts_
     facts["Rows covered"] = f"{np.count_nonzero(counts):,} of {len(counts):,}"
-    if getattr(inner, "threshold_", None) is not None:
-        facts["Threshold"] = f"P({inner.pos_label_}) = {inner.threshold_:.4g}"
+    facts |= getattr(inner, "_facts", dict)()
     facts |= _describe_scores(model, scores)
     if errors is None:
         return _list_facts(facts)

@@ -18,8 +18,8 @@ from .._core.estimator import (
     override,
 )
 from .._core.pool import Pool
-from .._data import TrainingSet
-from .._utils.arguments import ESTIMATOR, MEMBER_COUNT, NONE, Rules
+from .._data import Table, TrainingSet, read_training_set
+from .._utils.arguments import ESTIMATOR, MEMBER_COUNT, NONE, Rules, check_arguments
 from ..tree._classes import ProbabilityMixin
 from ._forest import ForestClassifier
 from ._sources import (
@@ -87,13 +87,17 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
             verbose=self.verbose or None,
         )
 
-    def _read(
+    def _training_set(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, schema: Any = None
     ) -> TrainingSet:
-        if not self._is_frozen():
-            return super()._read(X, y, sample_weight, groups, schema)
-        frozen = self._frozen_estimator()
-        data = super()._read(X, y, sample_weight, groups, read_ensemble(frozen).schema)
+        """Check the arguments, and those of `fit`. `schema` is that of kept members."""
+        check_arguments(self, self._rules)
+        frozen = self._frozen_estimator() if self._is_frozen() else None
+        table = Table(X, schema if frozen is None else read_ensemble(frozen).schema)
+        classify = self._classifies()
+        data = read_training_set(table, y, sample_weight, groups, classify=classify)
+        if frozen is None:
+            return data
         return as_training_rows(frozen, data, has_weights=sample_weight is not None)
 
     def _fit_ensemble(self, data: TrainingSet, pool: Pool) -> Ensemble:

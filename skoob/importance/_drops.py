@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._bags.plan import deal_folds
+from .._bags import BagPlan
 from .._core.losses import LOSSES, vote_loss
 from .._core.metrics import Metric
 from .._data import TrainingSet
@@ -37,14 +37,15 @@ class Loss(NamedTuple):
     per_row: bool
 
 
-def make_loss(name: str, data: TrainingSet, n_features: int, per_row: bool) -> Loss:
+def make_loss(
+    name: str, data: TrainingSet, plan: BagPlan, n_features: int, per_row: bool
+) -> Loss:
     rows, strata = np.zeros(data.n_rows, dtype=_ROW), data.target.strata
     rows["target"], rows["weight"], rows["label"] = data.y, data.row_weights, strata
     most = min(_MOST_FOLDS, max(_FEWEST_FOLDS, _MOST_FOLD_SUMS // n_features))
-    kept = np.flatnonzero(data.row_weights)
-    groups = None if data.groups is None else data.groups[kept]
-    rows["fold"][kept] = deal_folds(strata[kept], groups, most, 0)
-    n_folds, balanced = int(rows["fold"].max()) + 1, name == "balanced_accuracy"
+    folds = plan.folds(data, most, 0, data.row_weights > 0, stratify=True)
+    rows["fold"] = folds.of_row % folds.count  # A row in no fold is never judged.
+    n_folds, balanced = folds.count, name == "balanced_accuracy"
     width = n_folds + data.n_outputs + 1
     return Loss(LOSSES[name], balanced, rows, n_features, n_folds, width, bool(per_row))
 

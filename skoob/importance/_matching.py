@@ -6,15 +6,17 @@ real value of a row with a similar prediction. Both models are cross-fitted, or
 neighbours would share their own values. Neither reads `y`.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
-from .._bags.plan import deal_folds
-from .._data import TrainingSet
+from .._bags import BagPlan, Folds, cross_fit
+from .._data import Target, TrainingSet
 from .._utils.parallel import Progress, run_in_order
-from ..ensemble._forest import ForestRegressor
+from ..tree._helper import fit_helper_forest
+from ..tree._trees import TreeRegressor
 
 _MOST_PREDICTORS, _MOST_IN_PRODUCTS, _ROWS_PER_PREDICTOR = 24, 8, 20
 _LEVEL_BUCKETS, _MOST_AXES, _FOLDS = 8, 3, 5
@@ -35,6 +37,7 @@ class Matches(NamedTuple):
 
 def match_rows(
     data: TrainingSet,
+    plan: BagPlan,
     feature_of: np.ndarray,
     seed: int,
     n_jobs: int | None,
@@ -42,7 +45,7 @@ def match_rows(
 ) -> Matches:
     """Line up the rows of positive weight, once for each feature."""
     rows = np.flatnonzero(data.row_weights).astype(np.uint32)
-    matcher = _Matcher(data, rows, feature_of, seed)
+    matcher = _Matcher(data, plan, rows, feature_of, seed)
     tasks = [(feature,) for feature in range(feature_of.max() + 1)]
     lines: list[np.ndarray] = []
     line_of = np.full(len(tasks), -1)
@@ -63,12 +66,17 @@ class _Matcher:
     """
 
     def __init__(
-        self, data: TrainingSet, rows: np.ndarray, feature_of: np.ndarray, seed: int
+        self,
+        data: TrainingSet,
+        plan: BagPlan,
+        rows: np.ndarray,
+        feature_of: np.ndarray,
+        seed: int,
     ) -> None:
         self.values, self.rows, self.feature_of = data.table.values, rows, feature_of
-        self.groups = None if data.groups is None else data.groups[rows]
-        self.seed = seed % 2**32
-        self.folds = deal_folds(np.zeros(len(rows), np.intp), self.groups, _FOLDS, seed)
+        self.data, self.plan, self.seed = data, plan, seed % 2**32
+        folds = plan.folds(data, _FOLDS, seed, data.row_weights > 0)
+        self.folds = replace(folds, of_row=folds.of_row[rows])
         terms, emphases = [], []
         for column, n_codes in enumerate(data.table.schema.code_counts):
             expand = _expand_levels if n_codes else _expand_numbers
@@ -119,17 +127,18 @@ class _Matcher:
 
     def _explain(self, inputs: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """Return a forest's out-of-bag prediction, shrunk as far as it is noise."""
-        forest = ForestRegressor(
-            _TREES,
-            min_samples_leaf=5,
-            max_features=1 / 3,
-            max_bins=256,
-            max_samples=min(0.5, _MOST_BAG_ROWS / len(inputs)),
+        X = np.full((self.data.n_rows, inputs.shape[1]), np.nan)
+        y, weights = np.zeros((2, self.data.n_rows))
+        X[self.rows], y[self.rows], weights[self.rows] = inputs, residuals, 1
+        _, votes = fit_helper_forest(
+            TreeRegressor(min_samples_leaf=5, max_features=1 / 3, max_bins=256),
+            *(X, Target(y, np.empty(0)), weights, self.data, self.plan),
+            seed=self.seed,
             n_jobs=1,
-            random_state=self.seed,
+            n_trees=_TREES,
+            share=min(0.5, _MOST_BAG_ROWS / len(inputs)),
         )
-        found = forest.fit(inputs, residuals, groups=self.groups).oob_prediction_
-        found = np.nan_to_num(found)
+        found = np.nan_to_num(votes[self.rows, 0])
         return found * max(found @ residuals, 0) / (found @ found or 1)
 
 
@@ -158,16 +167,23 @@ def _standardise(terms: np.ndarray) -> np.ndarray:
     return centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-6)
 
 
-def _cross_fit_ridge(X: np.ndarray, Y: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Predict each fold from the rest, with the best penalty for each column of `Y`."""
-    parts = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-    blocks = [np.hstack([X[rows], Y[rows]]) for rows in parts]
-    width, grams = X.shape[1], np.array([block.T @ block for block in blocks])
+def _cross_fit_ridge(X: np.ndarray, Y: np.ndarray, folds: Folds) -> np.ndarray:
+    """Predict each fold from others, with the best penalty for each column of `Y`."""
+    both, width = np.hstack([X, Y]), X.shape[1]
+    total = both.T @ both
     penalties = len(X) * _PENALTIES[:, None, None] * np.eye(width)
-    fitted = np.empty((len(_PENALTIES), *Y.shape))
-    for rows, block, gram in zip(parts, blocks, grams.sum(axis=0) - grams, strict=True):
-        left, right = gram[:width, :width] + penalties, gram[None, :width, width:]
-        fitted[:, rows] = block[:, :width] @ np.linalg.solve(left, right)
+
+    def learn(allowed: np.ndarray) -> np.ndarray:
+        left_out = both[~allowed]  # They are the fewer.
+        gram = total - left_out.T @ left_out
+        return np.linalg.solve(
+            gram[:width, :width] + penalties, gram[None, :width, width:]
+        )
+
+    by_row = cross_fit(learn, folds).out_of_fold(
+        lambda slopes, rows: (X[rows] @ slopes).swapaxes(0, 1)
+    )
+    fitted = by_row.swapaxes(0, 1)
     best = ((fitted - Y) ** 2).sum(axis=1).argmin(axis=0)
     return np.take_along_axis(fitted, best[None, None], axis=0)[0]
 

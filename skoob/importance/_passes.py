@@ -1,14 +1,16 @@
 """The passes over a fitted ensemble: judging each member, or the members together."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._bags.plan import Bags
+from .._bags import Bags
+from .._core.decision import BY_VOTES
 from .._core.ensemble import Batch, replay
 from .._core.members import Members
 from .._core.metrics import Metric
@@ -18,11 +20,24 @@ from .._engine.routes.permuting import Changes
 from .._engine.trees.nodes import is_split, split_column
 from .._utils.parallel import Progress, spans
 from ._drops import Loss, list_drops
+from ._matching import Matches
 from ._shuffles import Shuffle, comparer, find_changes, row_major_routes
 from ._tally import Tally
 
 # Pooled predictions are kept for as many features at a time as fit in this.
 _MOST_POOLED_CELLS = 2**24
+
+
+class Importances(NamedTuple):
+    """Each feature's drop in the score, and the test of its drop in the loss by row."""
+
+    means: np.ndarray
+    spreads: np.ndarray
+    n_scored: int  # members, or repeats of the pooled votes
+    pvalues: np.ndarray
+    margins: np.ndarray
+    by_class: np.ndarray
+    by_row: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +51,48 @@ class Passes:
     n_jobs: int | None
     verbose: int
 
-    def narrow(self, loss: Loss) -> tuple[Passes, Loss, np.ndarray]:
+    def matched(self, matches: Matches) -> Passes:
+        """Return the same passes with conditional shuffles."""
+        shuffles = [shuffle._replace(matches=matches) for shuffle in self.shuffles]
+        return replace(self, shuffles=shuffles)
+
+    def measure(self, loss: Loss, metric: Metric | None, pooled: bool) -> Importances:
+        """Measure the drops of each member, or with `pooled` of their mean vote."""
+        passes, loss, lines = self._narrow(loss)
+        by_member = (loss._replace(per_row=False), None) if pooled else (loss, metric)
+        tally, counts = passes._judge_members(*by_member), self.pool.counts
+        tally.leave_out_undefined()
+        pvalues, margins = (each[lines] for each in tally.test())
+        if pooled or metric is not None:
+            margins[:] = np.nan
+        n_scored, n_judges = tally.scored.sum(), tally.judged_classes.any(1).sum()
+        if pooled or not 2 * n_scored >= n_judges > 0:
+            tally = passes._judge_ensemble(loss, metric)
+            counts = (counts > 0) * len(self.shuffles)
+            self._require_score(tally, metric)
+            if not pooled:
+                warnings.warn(
+                    f"scoring is undefined for {n_judges - n_scored} of {n_judges} "
+                    "members alone, so the importances are those of their pooled "
+                    "predictions. Set aggregate='ensemble' to ask for that.",
+                    stacklevel=4,
+                )
+        means, spreads = (each[lines] for each in tally.mean_and_spread())
+        by_class = tally.class_means()[lines]
+        by_row = tally.row_means(counts).take(lines, axis=1) if loss.per_row else None
+        n_scored = tally.scored.sum()
+        return Importances(means, spreads, n_scored, pvalues, margins, by_class, by_row)
+
+    def _require_score(self, tally: Tally, metric: Metric | None) -> None:
+        if not tally.scored.any():
+            if metric is not None:  # A scorer's own error says more.
+                metric.out_of_bag(BY_VOTES.apply(self.pool.means(), self.data))
+            raise ValueError(
+                "scoring is undefined on the out-of-bag rows, even for the members "
+                "together. Use the default scoring, or more rows."
+            )
+
+    def _narrow(self, loss: Loss) -> tuple[Passes, Loss, np.ndarray]:
         """Leave out the features of a sparse table that can change no vote.
 
         Also return each feature's line in a tally. Those left out share the last.
@@ -58,7 +114,7 @@ class Passes:
             np.where(is_read, is_read.cumsum() - 1, len(read)),
         )
 
-    def judge_members(self, loss: Loss, metric: Metric | None) -> Tally:
+    def _judge_members(self, loss: Loss, metric: Metric | None) -> Tally:
         """Tally each member's drops on its own out-of-bag rows."""
         # Lays out the table once, before the threads.
         first = self.batches[0].members.select(0, 1)
@@ -73,7 +129,7 @@ class Passes:
                     offset += len(batch.members)
         return tally
 
-    def judge_ensemble(self, loss: Loss, metric: Metric | None) -> Tally:
+    def _judge_ensemble(self, loss: Loss, metric: Metric | None) -> Tally:
         """Tally the drops of the pooled votes, as if each repeat were one member."""
         size = max(1, _MOST_POOLED_CELLS // self.pool.sums.size)
         pieces, tally = (

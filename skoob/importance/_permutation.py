@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -11,7 +11,6 @@ from scipy.stats import false_discovery_control
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_array, get_tags
 
-from .._core.decision import BY_VOTES
 from .._core.estimator import atomic, public_estimator
 from .._core.losses import LOSSES
 from .._core.metrics import Metric
@@ -38,11 +37,11 @@ from .._utils.random import resolve_seed
 from ..ensemble._sources import read_ensemble
 from ..ensemble._wrapper import EnsembleWrapper
 from ._containers import as_columns, pad_columns, take_columns
-from ._drops import Loss, make_loss
+from ._drops import make_loss
 from ._features import find_features
 from ._marginal import marginal_pvalues
 from ._matching import match_rows
-from ._passes import Passes
+from ._passes import Importances, Passes
 from ._selection import (
     RELATIVE_THRESHOLD,
     best_first,
@@ -52,7 +51,6 @@ from ._selection import (
     worth_keeping,
 )
 from ._shuffles import Shuffle
-from ._tally import Tally
 
 MOST_ROW_IMPORTANCES = 2**29
 
@@ -209,25 +207,37 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
         A row of weight zero is left out. With `groups`, whole groups are drawn, and
         are the units of the p-values.
         """
-        data = self._read(X, y, sample_weight, groups)
+        data = self._training_set(X, y, sample_weight, groups)
         feature_of, names = find_features(self.feature_groups, data.table)
-        loss, loss_name, metric = self._read_scoring(data, len(names))
+        loss_name, metric = self._read_scoring(data, len(names))
         most = self._call_max_features(X)
         if self.conditional:
             _require_readable(data.table)
         pool = Pool.empty(data)
         ensemble = self._fit_ensemble(data, pool)
+        if not pool.counts[data.row_weights > 0].any():
+            raise ValueError(
+                f"No row is out of bag (n_samples={data.n_rows}), so there is "
+                "nothing to shuffle. Use more rows, or smaller bags."
+            )
+        loss = make_loss(loss_name, data, ensemble.bags, len(names), self.per_row)
         seed, n_jobs = self._shuffle_seed(), self._workers()
         shuffles = [Shuffle(feature_of, seed, at) for at in range(self.n_repeats)]
         batches = ensemble.batches(data.n_rows, n_jobs)
         passes = Passes(batches, pool, data, shuffles, n_jobs, self.verbose)
-        self._marginal_pvalues = marginal_pvalues(data, feature_of)
+        pooled = self.aggregate == "ensemble"
         if self.conditional:
-            self._measure_both(passes, loss, metric)
-            pvalues = self.pvalues_
-        else:
-            self._measure(passes, loss, metric)
-            pvalues = np.fmin(self.pvalues_, self._marginal_pvalues)
+            plain = passes.measure(loss._replace(per_row=False), metric, pooled)
+            self.plain_importances_, self.plain_pvalues_ = plain.means, plain.pvalues
+            self.plain_margin_ = plain.margins
+            plan = ensemble.bags
+            matches = match_rows(data, plan, feature_of, seed, n_jobs, self.verbose)
+            passes = passes.matched(matches)
+        self._publish(passes.measure(loss, metric, pooled))
+        self._marginal_pvalues = marginal_pvalues(data, feature_of)
+        pvalues = self.pvalues_
+        if not self.conditional:
+            pvalues = np.fmin(pvalues, self._marginal_pvalues)
         self.qvalues_ = false_discovery_control(np.nan_to_num(pvalues, nan=1))
         self._metric_name = metric.name if metric else loss_name
         self._fewest_kept = fewest_to_keep(pool, data)
@@ -245,8 +255,8 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
 
     def _read_scoring(
         self, data: TrainingSet, n_features: int
-    ) -> tuple[Loss, str, Metric | None]:
-        """Return a loss by row, its name, and the metric if that is not its mean."""
+    ) -> tuple[str, Metric | None]:
+        """Return the name of a loss by row, and the metric if that is not its mean."""
         classify = data.target.classifies
         default = "balanced_accuracy" if classify else "neg_mean_squared_error"
         scoring = default if self.scoring is None else self.scoring
@@ -257,8 +267,7 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
                 "Sample the rows, group the columns, or set per_row=False."
             )
         own_loss = metric.name if metric.name in LOSSES else None
-        loss = make_loss(own_loss or default, data, n_features, self.per_row)
-        return loss, own_loss or default, None if own_loss else metric
+        return own_loss or default, None if own_loss else metric
 
     def _call_max_features(self, X: Any) -> int | None:
         if not callable(self.max_features):
@@ -274,61 +283,14 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
         inner = self.estimator_.random_state
         return int(inner) if isinstance(inner, Integral) else 0
 
-    def _measure_both(self, passes: Passes, loss: Loss, metric: Metric | None) -> None:
-        """Measure with the plain shuffles, keep that aside, and then conditionally."""
-        self._measure(passes, loss, metric)
-        self.plain_importances_ = self.importances_mean_
-        self.plain_pvalues_ = self.pvalues_
-        self.plain_margin_ = self.importances_margin_
-        feature_of, seed = passes.shuffles[0][:2]
-        matches = match_rows(passes.data, feature_of, seed, passes.n_jobs, self.verbose)
-        shuffles = [shuffle._replace(matches=matches) for shuffle in passes.shuffles]
-        self._measure(replace(passes, shuffles=shuffles), loss, metric)
-
-    def _measure(self, passes: Passes, loss: Loss, metric: Metric | None) -> None:
-        pool, data = passes.pool, passes.data
-        if not pool.counts[data.row_weights > 0].any():
-            raise ValueError(
-                f"No row is out of bag (n_samples={data.n_rows}), so there is "
-                "nothing to shuffle. Use more rows, or smaller bags."
-            )
-        passes, loss, lines = passes.narrow(loss)
-        pooled = self.aggregate == "ensemble"
-        by_member = (loss._replace(per_row=False), None) if pooled else (loss, metric)
-        members = passes.judge_members(*by_member)
-        members.leave_out_undefined()
-        self.pvalues_, self.importances_margin_ = (a[lines] for a in members.test())
-        if pooled or metric is not None:
-            self.importances_margin_[:] = np.nan
-        n_scored, n_judges = members.scored.sum(), members.judged_classes.any(1).sum()
-        if not pooled and 2 * n_scored >= n_judges > 0:
-            self._publish(members, pool.counts, lines)
-            return
-        tally = passes.judge_ensemble(loss, metric)
-        if not tally.scored.any():
-            if metric is not None:  # A scorer's own error says more.
-                metric.out_of_bag(BY_VOTES.apply(pool.means(), data))
-            raise ValueError(
-                f"scoring={self.scoring!r} is undefined on the out-of-bag rows, even "
-                "for the members together. Use the default scoring, or more rows."
-            )
-        if not pooled:
-            warnings.warn(
-                f"scoring={self.scoring!r} is undefined for {n_judges - n_scored} of "
-                f"{n_judges} members alone, so the importances are those of their "
-                "pooled predictions. Set aggregate='ensemble' to ask for that.",
-                stacklevel=4,
-            )
-        self._publish(tally, (pool.counts > 0) * self.n_repeats, lines)
-
-    def _publish(self, tally: Tally, counts: np.ndarray, lines: np.ndarray) -> None:
-        means, spreads = tally.mean_and_spread()
-        self.importances_mean_, self.importances_std_ = means[lines], spreads[lines]
-        self.importances_stderr_ = self.importances_std_ / np.sqrt(tally.scored.sum())
+    def _publish(self, found: Importances) -> None:
+        self.importances_mean_, self.importances_std_ = found.means, found.spreads
+        self.importances_stderr_ = found.spreads / np.sqrt(found.n_scored)
+        self.pvalues_, self.importances_margin_ = found.pvalues, found.margins
         if self._classifies():
-            self.class_importances_ = tally.class_means()[lines]
+            self.class_importances_ = found.by_class
         if self.per_row:
-            self.row_importances_ = tally.row_means(counts).take(lines, axis=1)
+            self.row_importances_ = found.by_row
 
     @property
     def impurity_importances_(self) -> np.ndarray:

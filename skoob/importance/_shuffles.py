@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._bags.plan import Bags
+from .._bags import Bags
 from .._core.members import Members
 from .._data import Table, TrainingSet
 from .._data.table import densify

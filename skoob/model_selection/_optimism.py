@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 
-from .._bags.plan import plan_resampling
+from .._bags import BagPlan
 from .._core.losses import LOSSES, SQUARED_ERROR, row_losses
 from .._core.metrics import Metric, Predictions
 from .._core.rescoring import Rescorer, covered_weights, make_exact_rescorer
@@ -30,6 +30,7 @@ def estimate_optimism(
     rescorers: dict[int, Rescorer],
     best: int,
     metric: Metric,
+    plan: BagPlan,
     data: TrainingSet,
     seed: int,
 ) -> float:
@@ -40,14 +41,13 @@ def estimate_optimism(
     if len(rescorers) < 2:
         return 0.0
     positions = sorted(rescorers)
-    plan = plan_resampling(
-        data, seed, replace=True, max_samples=None, stratify=data.target.classifies
-    )
+    strata = data.y if data.target.classifies else None
+    resamples = plan.resamples(plan.units(data), data.row_weights > 0, seed, strata)
     gaps = []
     # A small resample may lack a class, or any covered row; it is then left out.
     with warnings.catch_warnings(action="ignore"):
         for resample in range(100 if _is_quick(metric, data.target) else 30):
-            bags = plan.draw(resample, resample + 1)
+            bags = resamples.draw(resample, resample + 1)
             drawn, rest = 1.0 * bags.counts[0], 1.0 * bags.out_of_bag[0]
             scores = np.array([rescorers[position](drawn) for position in positions])
             winner = positions[np.argmax(np.where(np.isnan(scores), -np.inf, scores))]

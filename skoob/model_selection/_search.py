@@ -33,6 +33,7 @@ from .._utils.arguments import (
 )
 from .._utils.parallel import Progress
 from .._utils.random import resolve_seed
+from ..ensemble._sources import read_ensemble
 from ._candidates import (
     Candidate,
     Fitter,
@@ -135,7 +136,9 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
         seed = self._resolve_seed()
         settings = self._settings(seed)
         candidates = [self._candidate(*each, seed) for each in enumerate(settings)]
-        data = self._read(X, y, sample_weight, groups)
+        data = read_training_set(
+            X, y, sample_weight, groups, classify=self._classifies()
+        )
         pos_label = find_pos_label(self.estimator)
         metrics = make_metrics(self._scoring(), data, pos_label)
         deciding = self._deciding_name(metrics)
@@ -148,9 +151,10 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
         self.best_estimator_ = standings.best_model
         self.best_index_ = best = standings.best_position
         self.best_params_, self.best_score_ = settings[best], standings.best_score
+        plan = read_ensemble(final_step(self.best_estimator_)).bags
         # Another seed than the ensembles', so that resamples are not their bags.
         self.corrected_score_ = self.best_score_ - estimate_optimism(
-            standings.rescorers, best, metrics[deciding], data, seed + 2**32
+            standings.rescorers, best, metrics[deciding], plan, data, seed + 2**32
         )
         if math.isnan(self.best_score_):
             warnings.warn(

@@ -123,8 +123,8 @@ class OOBCurveDisplay:
         color = self.line_.get_color()
         self.band_ = self.stop_marker_ = None
         if band and self.error_std is not None:
-            reach = 2 * np.asarray(self.error_std)
-            bounds = np.maximum(errors - reach, 0), errors + reach
+            margins = 2 * np.asarray(self.error_std)
+            bounds = np.maximum(errors - margins, 0), errors + margins
             label = _label(name, "±2 SD over seeds")
             self.band_ = ax.fill_between(
                 counts, *bounds, color=color, alpha=0.2, lw=0, label=label

@@ -155,16 +155,16 @@ class ImportanceDisplay:
     def _draw_panel(self, ax: Any, order: np.ndarray, color: Any) -> tuple[Any, Any]:
         """Draw the importances with their bars or stars; return the points and bars."""
         values, places = self._sorted("importances", order), np.arange(len(order))
-        points, reach = self._draw_points(ax, values, order, color), None
+        points, margins = self._draw_points(ax, values, order, color), None
         ax.set_xlabel(literal(self.xlabel))
         if self.margins is not None and not np.isnan(self.margins).all():
-            reach = self._sorted("margins", order)
+            margins = self._sorted("margins", order)
             label = "90% interval;\nclear of 0 if p < 0.05"
         elif self.stderr is not None:
-            reach, label = 2 * self._sorted("stderr", order), "±2 standard errors"
-        if reach is not None:
+            margins, label = 2 * self._sorted("stderr", order), "±2 standard errors"
+        if margins is not None:
             style = {"fmt": "none", "ecolor": color, "label": label}
-            return points, ax.errorbar(values, places, xerr=reach, **style)
+            return points, ax.errorbar(values, places, xerr=margins, **style)
         if self.pvalues is not None:
             stars = self._sorted("pvalues", order) < 0.05
             where = values[stars], places[stars] - 0.3

@@ -82,7 +82,7 @@ class IntervalDisplay:
         if X is None:
             rows = estimator._rows
             y, predictions, weights = rows.y, rows.means, rows.weights
-            bounds = rows.cross_fit(ends)
+            bounds = rows.out_of_fold(ends)
         else:
             y, weights = read_training_set(X, y, None, None, classify=False).y, None
             predictions = estimator.predict(X)

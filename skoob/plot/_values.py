@@ -128,8 +128,8 @@ class DataValueDisplay:
         if self.interval is not None:
             ends = np.asarray(self.interval, dtype=float)[:, rows]
             sizes = np.diff(shown, append=len(rows))
-            reach = np.add.reduceat(ends - ranked, shown, axis=1) / sizes
-            low, high = np.clip(ranked[shown] + reach, ends.min(), ends.max())
+            margins = np.add.reduceat(ends - ranked, shown, axis=1) / sizes
+            low, high = np.clip(ranked[shown] + margins, ends.min(), ends.max())
             color = self.line_.get_color()
             self.band_ = ax.fill_between(
                 shown + 1, low, high, color=color, alpha=0.25, lw=0

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._bags.plan import Bags
+from .._bags import Bags
 from .._core.ensemble import Ensemble
 from .._core.members import Members, TreeMembers
 from .._core.pool import Pool
 from .._data import Table, TrainingSet
-from .._engine.routes.routing import find_leaves, route_each
+from .._engine.routes.routing import find_leaves
 from .._engine.routes.tiles import Routes
 from .._engine.trees.nodes import starts_of
-from .._engine.trees.votes import Votes, list_rows
-from ..tree._learner import TreeLearner
+from .._engine.trees.votes import Votes
 
 
 @dataclass(eq=False)
@@ -60,7 +59,7 @@ def number_nodes(ensemble: Ensemble, table: Table) -> np.ndarray:
     return starts_of(np.concatenate([np.diff(each.node_starts) for each in trees]))
 
 
-def reach_leaves(ensemble: Ensemble, table: Table, node_starts: np.ndarray) -> Any:
+def indicate_leaves(ensemble: Ensemble, table: Table, node_starts: np.ndarray) -> Any:
     """Return the first matrix, for new rows."""
     leaves = [find_leaves(tree_routes(part, table)) for part in ensemble.parts]
     nodes = (np.concatenate(leaves).T + node_starts[:-1]).ravel()
@@ -71,21 +70,10 @@ def reach_leaves(ensemble: Ensemble, table: Table, node_starts: np.ndarray) -> A
     return sparse.csr_array((shares, nodes.astype(kind), starts), shape)
 
 
-def share_leaves(
-    learner: TreeLearner | None, members: Members, bags: Bags, data: TrainingSet
-) -> list[Any]:
-    """Return each of these trees' part of the second matrix.
-
-    `learner` is the one that grew them, if they split categories.
-    """
-    routes = tree_routes(members, data.table)
-    if learner:
-        each = learner.retrace(data, bags, routes.trees)
-    else:
-        votes = route_each(routes, *list_rows(bags.counts > 0))
-        each = (votes.select(m, m + 1) for m in range(len(members)))
-    parts = []
-    for member, own in enumerate(each):
+def share_leaves(members: Members, bags: Bags, data: TrainingSet) -> list[Any]:
+    """Return each of these trees' part of the second matrix."""
+    routes, parts = tree_routes(members, data.table), []
+    for member, own in enumerate(members.in_bag_votes(data, bags)):
         counts, tree = bags.counts[member], routes.trees.select(member, member + 1)
         rows, leaves = own.rows.astype(np.intp), own.leaves["node"].astype(np.intp)
         labels = data.target.strata[rows]

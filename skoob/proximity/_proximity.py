@@ -1,7 +1,7 @@
 """The training rows behind each prediction of a forest."""
 
 from dataclasses import KW_ONLY
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from .._utils.storage import require
 from ..ensemble._base import BaseEnsemble
 from ..ensemble._sources import read_ensemble
 from ..ensemble._wrapper import EnsembleWrapper
-from ._leaves import LeafPool, number_nodes, reach_leaves, share_leaves
+from ._leaves import LeafPool, indicate_leaves, number_nodes, share_leaves
 from ._outliers import score_outliers
 from ._products import find_largest, multiply
 
@@ -73,18 +73,14 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
     ) -> Self:
         """Fit the ensemble unless it is frozen, and note the rows in its leaves."""
-        data = self._read(X, y, sample_weight, groups)
+        data = self._training_set(X, y, sample_weight, groups)
         self._require_trees(data)
         pool = LeafPool.empty(data, rows=[], leaves=[])
         ensemble = self._fit_ensemble(data, pool)
         self._reached = pool.reached(number_nodes(ensemble, data.table))
-        learner = None
-        if ensemble.schema and ensemble.schema.code_counts.any():
-            learner = self.estimator_._learner(data, ensemble.bags)
-        share = partial(share_leaves, learner)
         batches = ensemble.batches(data.n_rows, self._workers())
         with Progress(self.verbose, "Proximities", len(ensemble)) as progress:
-            parts = replay(batches, data, share, self._workers(), progress)
+            parts = replay(batches, data, share_leaves, self._workers(), progress)
             self._shares = sparse.vstack([one for part in parts for one in part], "csr")
         self.outlier_scores_ = score_outliers(self._reached, self._shares, data)
         return self
@@ -134,7 +130,7 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
 
         For the training rows use `oob_proximities_`: here each would rest on itself.
         """
-        return multiply(self._reach(X), self._shares, self._workers())
+        return multiply(self._leaves_of(X), self._shares, self._workers())
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int = 5
@@ -152,17 +148,17 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
         self._require_fit()
         most = integer(1, self._shares.shape[1])
         check_argument("kneighbors", "n_neighbors", n_neighbors, most)
-        reached = self._reached if X is None else self._reach(X)
+        reached = self._reached if X is None else self._leaves_of(X)
         return find_largest(reached, self._shares, int(n_neighbors), self._workers())
 
-    def _reach(self, X: Any) -> Any:
+    def _leaves_of(self, X: Any) -> Any:
         self._require_fit()
         ensemble = read_ensemble(self.estimator_)
         table = self._table(X, ensemble.schema)
         node_starts = number_nodes(ensemble, table)
         if node_starts[-1] != self._shares.shape[0]:  # The kernels check no bounds.
             raise ValueError("The ensemble has been refitted. Fit OOBProximity again.")
-        return reach_leaves(ensemble, table, node_starts)
+        return indicate_leaves(ensemble, table, node_starts)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

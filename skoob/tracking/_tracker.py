@@ -137,7 +137,7 @@ class OOBTrackingForest(SummaryMixin, PredictingWrapper):
             self.warm_start and self.__sklearn_is_fitted__() and not self._is_frozen()
         )
         schema = read_ensemble(self.estimator_).schema if resumes else None
-        data = self._read(X, y, sample_weight, groups, schema)
+        data = self._training_set(X, y, sample_weight, groups, schema)
         metrics = make_metrics(self.scoring, data, find_pos_label(self.estimator))
         if "n_estimators" in metrics:
             raise ValueError("scoring cannot name a metric 'n_estimators'. Rename it.")
@@ -198,7 +198,13 @@ class OOBTrackingForest(SummaryMixin, PredictingWrapper):
         curve.n_kept = self.n_estimators_
         # If the earlier curve is of no use, the members are heard again.
         same_shape = earlier and earlier.sums.shape == curve.sums.shape
-        if earlier and same_shape and earlier.early_stopping == self.early_stopping:
+        by_name = all(metric.name for metric in curve.metrics)  # A function may differ.
+        if (
+            earlier
+            and same_shape
+            and by_name
+            and earlier.early_stopping == self.early_stopping
+        ):
             settings: Any = {
                 "metrics": curve.metrics,
                 "tol": self.tol,

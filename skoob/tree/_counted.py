@@ -9,12 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import entr
 
-from .._bags.plan import Bags
+from .._bags import Bags
 from .._core.members import TreeMembers, vote
 from .._data import TrainingSet
 from .._engine.routes.covers import with_covers
-from .._engine.routes.routing import route_each
-from .._engine.routes.tiles import Routes
 from .._engine.trees.criteria import ENTROPY
 from .._engine.trees.nodes import (
     LEAF,
@@ -25,9 +23,10 @@ from .._engine.trees.nodes import (
     leaf_entries,
     starts_of,
 )
-from .._engine.trees.votes import Votes, add_entries, list_rows, tree_votes
+from .._engine.trees.votes import Votes, add_entries
 from .._utils.jit import index, kernel, read_only
 from .._utils.random import draw_below, substream
+from .._utils.storage import stored
 from ._learner import TreeLearner
 
 # Each tree is one of three kinds: its majority rows per minority row, and whether it
@@ -82,19 +81,26 @@ class CountingLearner:
         routed = vote(members, data.table, bags)
         trees = count_leaves(members.trees, routed, majorities, data.row_weights)
         in_turn = [trees.select(m, m + 1) for m in order.argsort()]
-        return replace(members, trees=with_covers(join_trees(in_turn), data))
+        return CountedMembers(with_covers(join_trees(in_turn), data), members.blank)
 
-    def retrace(self, data: TrainingSet, bags: Bags, trees: Trees) -> Iterator[Votes]:
-        """Yield the leaves in which `fit` grew or counted each tree's rows."""
+
+@stored("counted tree members")
+@dataclass(frozen=True, eq=False)
+class CountedMembers(TreeMembers):
+    """Trees whose leaves also hold the rows of the bag that they were not grown on."""
+
+    def in_bag_votes(self, data: TrainingSet, bags: Bags) -> Iterator[Votes]:
         grown, rest, _ = thin_majority(bags, data.y)
-        each = self.grower.retrace(data, bags._replace(counts=grown), trees)
-        for member, own in enumerate(each):
-            tree, table = trees.select(member, member + 1), data.table
-            routes = Routes(tree, table.matrix, table.has_missing)
-            counted = route_each(routes, *list_rows(rest[member : member + 1]))
+        for member in range(len(self)):
+            single, span = self.select(member, member + 1), slice(member, member + 1)
+            bag = Bags(grown[span], rest[span], bags.seeds[span])
+            (own,) = TreeMembers.in_bag_votes(single, data, bag)
+            counted = vote(single, data.table, bag)
             rows = np.append(own.rows, counted.rows)
             order, leaves = rows.argsort(), np.append(own.leaves, counted.leaves)
-            yield tree_votes(tree, rows[order], starts_of([len(rows)]), leaves[order])
+            yield own._replace(
+                rows=rows[order], starts=starts_of([len(rows)]), leaves=leaves[order]
+            )
 
 
 def _kinds(seeds: np.ndarray) -> np.ndarray:

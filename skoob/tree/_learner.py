@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.base import clone
 
-from .._bags.plan import Bags
+from .._bags import Bags
 from .._core.members import TreeMembers
 from .._data import Table, TrainingSet
 from .._engine.columns.binning import Binned, bin_columns
@@ -202,3 +203,12 @@ def read_class_weights(class_weight: dict[Any, float], data: TrainingSet) -> np.
             f"of the classes. Got {class_weight!r}."
         )
     return np.array(weights, dtype=float)
+
+
+def weigh_classes(tree: Any, factors: np.ndarray, data: TrainingSet) -> Any:
+    """Return a copy of `tree` whose classes weigh so many times as much."""
+    if isinstance(own := tree.class_weight or {}, str):
+        return tree  # Balanced classes stay balanced.
+    weights = read_class_weights(own, data) * factors
+    by_label = zip(data.target.classes.tolist(), weights.tolist(), strict=True)
+    return clone(tree).set_params(class_weight=dict(by_label))

@@ -1,19 +1,23 @@
 """Single trees as scikit-learn estimators."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .._bags.plan import Bags
+from .._bags import Bags
 from .._core.decision import BY_VOTES, Decision
 from .._core.estimator import Estimator, atomic, public_estimator
-from .._data import Schema, TrainingSet
+from .._data import Schema, TrainingSet, read_training_set
 from .._data.table import Table, is_dataframe
 from .._engine.routes.routing import add_tree_predictions, find_leaves
 from .._engine.trees.nodes import Trees
 from .._engine.trees.statistics import tree_depth
+from .._engine.trees.votes import Votes
+from .._utils.arguments import check_arguments
 from .._utils.random import member_seeds, resolve_seed
 from ._classes import ProbabilityMixin
 from ._learner import (
@@ -36,7 +40,8 @@ class BaseTree(TreeModelMixin, Estimator):
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree on every row of positive weight."""
-        data = self._read(X, y, sample_weight, None)
+        check_arguments(self, self._rules)
+        data = read_training_set(X, y, sample_weight, None, classify=self._classifies())
         drawn = (data.row_weights > 0)[None]
         seeds = member_seeds(resolve_seed(self.random_state), 0, 1)
         bags = Bags(drawn.astype(np.int32), ~drawn, seeds)
@@ -66,6 +71,11 @@ class BaseTree(TreeModelMixin, Estimator):
         del blank._is_fitted
         blank._is_member = True
         return blank
+
+    def _retrace(self, data: TrainingSet, bags: Bags, trees: Trees) -> Iterator[Votes]:
+        """Yield the leaves into which trees like this one grew their bags' rows."""
+        make = partial(make_tree_learner, self, data, n_jobs=1)
+        return data.table.derive((self, data), make).retrace(data, bags, trees)
 
     def _table(self, X: Any, schema: Schema | None = None) -> Table:
         # Code written for scikit-learn's forests gives their members bare arrays.

@@ -7,19 +7,21 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import clone
 
+from .._bags import BagPlan
 from .._bags.holding_out import HoldingOut, plan_holding_out
-from .._bags.plan import BagPlan, deal_folds
 from .._bags.under_sampling import bag_sizes, class_sizes, plan_under_sampling
 from .._core.clones import weight_keyword
 from .._core.costs import COST_TYPES
 from .._core.coverage import explain_uncovered
 from .._core.decision import DecisionLearner, FoldDecisions, half_a_vote
+from .._core.ensemble import Ensemble
 from .._core.estimator import DefaultEstimatorMixin, adopt_input_tags, public_estimator
 from .._core.members import Learner
 from .._core.metrics import Metric, Predictions
 from .._core.pool import Pool
 from .._core.scoring import make_metric
 from .._data import TrainingSet
+from .._data.fingerprint import refuse_changed
 from .._utils.arguments import (
     BOOLEAN,
     CALLABLE,
@@ -42,7 +44,7 @@ from ..ensemble._base import (
 )
 from ..ensemble._of_trees import TreeEnsembleMixin
 from ..tree._counted import CountingLearner, even_vote
-from ..tree._learner import make_tree_learner
+from ..tree._learner import make_tree_learner, weigh_classes
 from ..tree._trees import TreeClassifier
 from ._members import MembersWithRows, UnderBagLearner, has_inner_bags
 
@@ -112,6 +114,8 @@ class UnderBaggingClassifier(
         `scoring` out of bag. Any cut for a row is chosen on other rows.
     threshold_ : float or None
         For two classes, the positive one's probability at which `predict` turns.
+    counts_leaves_ : bool
+        Whether "auto" took the way with counted leaves. `summary()` says why not.
     pos_label_ : label or None
         For two classes, the positive one.
     feature_importances_ : ndarray of shape (n_features,)
@@ -180,18 +184,34 @@ class UnderBaggingClassifier(
     def _default_estimator(self) -> Any:
         return TreeClassifier(criterion="entropy", max_features=0.4)
 
-    def _counts_leaves(self, data: TrainingSet) -> bool:
-        """Whether "auto" may use the whole majority, and overrule no other argument."""
+    @property
+    def counts_leaves_(self) -> bool:
+        """Whether leaves count the bag's whole majority; `summary()` says why not."""
+        self._require_fit()
+        return isinstance(self._ensemble.bags, HoldingOut)
+
+    def _obstacle_to_counting(self, n_classes: int) -> str | None:
+        """Name what asks for plain under-sampling, if anything does."""
         member = self._member()
-        return (
-            self.sampling_strategy == "auto"
-            and self._grows_trees()
-            and data.n_outputs == 2
-            and self.minority_fraction < 1
-            and not self.replacement
-            and member.class_weight is None
-            and member.monotonic_cst is None
-        )
+        obstacles = {
+            "sampling_strategy": self.sampling_strategy != "auto",
+            "sampler": self.sampler is not None,
+            "estimator": not self._grows_trees(),
+            "more than two classes": n_classes > 2,
+            "minority_fraction": self.minority_fraction == 1,
+            "replacement": self.replacement,
+            "class_weight": getattr(member, "class_weight", None) is not None,
+            "monotonic_cst": getattr(member, "monotonic_cst", None) is not None,
+        }
+        return next((name for name, holds in obstacles.items() if holds), None)
+
+    def _facts(self) -> dict[str, str]:
+        cause = self._obstacle_to_counting(self.n_classes_)
+        plain = "under-sampled bags" + (f", because of {cause}" if cause else "")
+        facts = {"Method": "counted leaves" if self.counts_leaves_ else plain}
+        if self.threshold_ is not None:
+            facts["Threshold"] = f"P({self.pos_label_}) = {self.threshold_:.4g}"
+        return facts
 
     def _class_weights(self, sizes: np.ndarray) -> np.ndarray | None:
         """Return the weights that even out a bag's classes, where "auto" needs them."""
@@ -203,7 +223,7 @@ class UnderBaggingClassifier(
     def _plan_bags(self, data: TrainingSet, seed: int) -> BagPlan:
         member, has_sampler = self._member(), self.sampler is not None
         require_task(member, data)
-        if self._counts_leaves(data):
+        if not self._obstacle_to_counting(data.n_outputs):
             return plan_holding_out(data, seed, self.minority_fraction)
         sizes = bag_sizes(
             data, self.sampling_strategy, self.minority_fraction, has_sampler
@@ -226,15 +246,16 @@ class UnderBaggingClassifier(
 
     def _learner(self, data: TrainingSet, bags: Any) -> Learner:
         member = self._member()
-        if self.estimator is None and self.warm_start and self.__sklearn_is_fitted__():
+        if self.estimator is None and self._resumes():
             # A saved model may be from a release with another default.
-            member = clone(self._ensemble.parts[0].select(0, 1).estimators(None)[0])
+            (member,) = self._ensemble.parts[0].select(0, 1).estimators(None)
+            member = clone(member).set_params(class_weight=None)
         if isinstance(bags, HoldingOut):
             return CountingLearner(make_tree_learner(member, data, self.n_jobs))
         weights = self._class_weights(bags.classes.sizes)
         if self._grows_trees():
             if weights is not None:
-                data = replace(data, weights=data.row_weights * weights[data.y])
+                member = weigh_classes(member, weights, data)
             learner = make_tree_learner(member, data, self.n_jobs)
             return replace(learner, reweighs_classes=True)
         if weights is not None and weight_keyword(member) is None:
@@ -252,17 +273,21 @@ class UnderBaggingClassifier(
         )
 
     def _decide(self, data: TrainingSet, pool: Pool) -> FoldDecisions:
-        totals = np.bincount(data.y, data.weights, data.n_outputs)
-        is_counted = isinstance(self._ensemble.bags, HoldingOut)
         learner = replace(
             self._decision_learner(data),
-            class_shares=totals / totals.sum(),
-            even_vote=even_vote(totals) if is_counted else None,
+            even_vote=even_vote if self.counts_leaves_ else None,
             smoothing=half_a_vote(pool.counts),
         )
         votes = Predictions(data.target, pool.means(), data.weights)
         if learner.needs_labels:
-            decisions = learner.cross_fit(votes, *self._deal_folds(data, pool, learner))
+            plan, judged = (
+                self._ensemble.bags,
+                (pool.counts > 0) & (data.row_weights > 0),
+            )
+            folds = plan.folds(data, _N_FOLDS, plan.seed, judged, stratify=True)
+            if isinstance(learner.threshold, Metric):
+                self._require_votes(data, pool, folds.count)
+            decisions = learner.cross_fit(votes, folds)
         else:
             decisions = FoldDecisions(learner.learn(votes), [], None)
         self.threshold_ = self.pos_label_ = None
@@ -271,24 +296,21 @@ class UnderBaggingClassifier(
             self.pos_label_ = self.classes_.tolist()[learner.positive]
         return decisions
 
-    def _deal_folds(
-        self, data: TrainingSet, pool: Pool, learner: DecisionLearner
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows that a decision is learnt from, and their folds."""
-        rows = np.flatnonzero((pool.counts > 0) & (data.row_weights > 0))
-        groups = None if data.groups is None or not len(rows) else data.groups[rows]
-        if isinstance(learner.threshold, Metric):
-            judged = np.bincount(data.y[rows], minlength=data.n_outputs)
-            n_units = len(rows if groups is None else np.unique(groups))
-            if (judged[class_sizes(data) > 1] == 0).any() or n_units < 2:
-                cause = explain_uncovered(self._ensemble, pool, data)
-                raise ValueError(
-                    "A scorer as threshold picks its cut from out-of-bag votes, but a "
-                    f"class has none. {cause}"
-                )
-        return rows, deal_folds(
-            data.y[rows], groups, _N_FOLDS, self._ensemble.bags.seed
-        )
+    def _require_votes(self, data: TrainingSet, pool: Pool, n_folds: int) -> None:
+        n_votes = np.bincount(data.y, pool.counts * data.row_weights, data.n_outputs)
+        if (n_votes[class_sizes(data) > 1] == 0).any() or n_folds < 2:
+            raise ValueError(
+                "A scorer as threshold picks its cut from out-of-bag votes, but a "
+                f"class has none. {explain_uncovered(self._ensemble, pool, data)}"
+            )
+
+    def _kept_members(self, data: TrainingSet) -> Ensemble:
+        kept: Any = super()._kept_members(data)
+        if callable(self.sampling_strategy):  # Its name may be all that is the same.
+            wanted: Any = self._plan_bags(data, kept.bags.seed)
+            if not np.array_equal(wanted.classes.sizes, kept.bags.classes.sizes):
+                refuse_changed(["sampling_strategy"])
+        return kept
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from narwhals.dependencies import is_polars_dataframe
 
-from .._bags.plan import Bags
+from .._bags import Bags
 from .._core.clones import CloneLearner, bag_weights, fit_clone, seeded_clone
 from .._core.members import EstimatorMembers, vote
 from .._core.sklearn_trees import is_bagging

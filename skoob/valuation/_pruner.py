@@ -98,7 +98,7 @@ class DataOOBPruner(Estimator):
         """Choose the rows to keep. Weights and groups go to the scorer."""
         check_arguments(self, self._rules)
         scorer = self._new_scorer()
-        data = scorer._read(X, y, sample_weight, groups)
+        data = scorer._training_set(X, y, sample_weight, groups)
         self._adopt(data)
         self.scorer_ = scorer._fit(data)
         self.sample_indices_ = np.delete(np.arange(data.n_rows), self._choose(data))

@@ -210,7 +210,7 @@ class DataOOBScorer(PredictingWrapper):
         Weights act on the members and on the noise model; a row of weight zero is
         judged, but judges no other. With `groups`, no row is judged by its own group.
         """
-        return self._fit(self._read(X, y, sample_weight, groups))
+        return self._fit(self._training_set(X, y, sample_weight, groups))
 
     def _fit(self, data: TrainingSet) -> Self:
         pool = _new_pool(data, read_point_score(self.point_score, data))

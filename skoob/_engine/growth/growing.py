@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._bags.plan import Bags
+from ..._bags import Bags
 from ..._data import TrainingSet
 from ..._utils.jit import index, inlined, kernel
 from ..columns.binning import Binned

@@ -23,11 +23,6 @@ def retrace_bags(
     data: TrainingSet, problem: Problem, limits: Limits, trees: Trees
 ) -> Iterator[Votes]:
     """Yield each tree's leaves for its bag's rows, given what it was grown from."""
-    if not len(trees.level_columns):
-        routes = Routes(trees, data.table.matrix, data.table.has_missing)
-        votes = route_each(routes, *list_rows(problem.counts > 0))
-        yield from (votes.select(tree, tree + 1) for tree in range(len(trees)))
-        return
     scratch = new_scratch(data, data.n_rows, problem.levels)
     progress, ranks = np.zeros(1, PROGRESS), np.empty_like(trees.level_ranks)
     values, no_columns = np.array(data.table.values, order="F"), np.arange(0)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._bags.plan import Bags
+from ..._bags import Bags
 from ..._data import TrainingSet
 from ..._utils.jit import read_only, record
 from ..._utils.random import substream

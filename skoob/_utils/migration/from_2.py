@@ -1,6 +1,7 @@
 """Rewrites the state of an estimator saved in format 2 as format 3."""
 
 import hashlib
+import re
 
 import numpy as np
 
@@ -18,12 +19,32 @@ _NO_GROUPS = hashlib.sha256(b"None").hexdigest()
 
 
 def upgrade_part(part: State) -> State:
-    return part | _NEW_FIELDS.get(part[TAG_KEY], {})
+    tag = part[TAG_KEY]
+    part = part | _NEW_FIELDS.get(tag, {})
+    if tag == "provenance":
+        part["arguments"] = _without_code(part["arguments"])
+    elif tag == "ensemble" and part["bags"][TAG_KEY] == "holding-out":
+        for members in part["parts"]:
+            members[TAG_KEY] = "counted tree members"
+    elif tag == "conformal rows":
+        folds = {"of_row": part["folds"], "count": int(part["folds"].max()) + 1}
+        part["folds"] = {TAG_KEY: "folds", "ordered": False, **folds}
+    return part
 
 
 def upgrade_estimator(state: State) -> None:
     if "_ensemble" in state:
         _recover_weights_and_groups(state)
+    if state.get("_scoring"):
+        state["_scoring"] = _without_code(state["_scoring"])
+
+
+def _without_code(descriptions: dict[str, str]) -> dict[str, str]:
+    """Drop the digests of bytecode that followed the names of functions."""
+    return {
+        name: re.sub(r" <code \S+ \w+>", "", text)
+        for name, text in descriptions.items()
+    }
 
 
 def _recover_weights_and_groups(state: State) -> None:
