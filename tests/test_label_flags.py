@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.special import expit
-from sklearn.datasets import load_digits
-from sklearn.metrics import f1_score
+from sklearn.datasets import load_digits, load_iris
+from sklearn.metrics import f1_score, roc_auc_score
 
 from skoob import DataOOBPruner, DataOOBScorer, ForestRegressor, TreeClassifier
 from tests.saved_models.write import HERE
@@ -78,6 +78,46 @@ def test_a_sixth_of_the_rows_that_no_column_predicts_is_not_flagged(seed):
     X, rng = columns(1000, seed)
     y = rng.permutation(1000) < 180
     assert DataOOBScorer(random_state=seed).fit(X, y).label_issues_.mean() < 0.02
+
+
+@pytest.mark.parametrize("n_rows", [500, 2000])
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_drawn_from_a_logistic_curve_are_not_flagged(seed, n_rows):
+    X, rng = columns(n_rows, seed)
+    y = rng.binomial(1, expit(X[:, 0]))
+    scorer = DataOOBScorer(random_state=seed).fit(X, y)
+    assert scorer.label_issues_.mean() <= 0.02
+    assert scorer.noise_rate_range_[0] == 0
+
+
+@pytest.mark.parametrize(("seed", "share"), list(enumerate([0.08, 0.1, 0.12])))
+def test_a_random_third_class_is_ranked_but_neither_flagged_nor_pruned(seed, share):
+    X, rng = columns(1000, seed)
+    y = np.where(rng.random(1000) < share, 2, X[:, 0] > 0)
+    pruner = DataOOBPruner(random_state=seed).fit(X, y)
+    scorer, third = pruner.scorer_, y == 2
+    assert not scorer.label_issues_[third].any()
+    assert third[pruner.sample_indices_].sum() == third.sum()
+    assert scorer.noise_rate_range_[0] == 0
+    assert scorer.noise_rate_range_[1] > third.mean()
+    assert roc_auc_score(third, scorer.issue_proba_) > 0.95
+
+
+def test_two_classes_that_look_alike_among_clear_ones_are_not_flagged():
+    X, rng = columns(1000)
+    y = rng.integers(5, size=1000)
+    X += 4 * np.minimum(y, 3)[:, None]
+    assert DataOOBScorer(random_state=0).fit(X, y).label_issues_.mean() <= 0.02
+
+
+@pytest.mark.parametrize(("row", "label"), [(7, 2), (20, 1), (60, 0), (120, 0)])
+def test_one_wrong_label_in_iris_is_the_likeliest_flag(row, label):
+    X, y = load_iris(return_X_y=True)
+    truth, y[row] = y[row], label
+    scorer = DataOOBScorer(random_state=0).fit(X, y)
+    assert scorer.issue_proba_.argmax() == row
+    assert scorer.suggested_labels_[row] == truth
+    assert scorer.label_issues_.mean() <= 0.02
 
 
 @pytest.mark.parametrize("leaf", [1, 5])

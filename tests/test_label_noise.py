@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
+from scipy.stats import binomtest, norm
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
 
-from skoob.valuation import _label_noise
-from skoob.valuation._issues import RATES
-from skoob.valuation._label_noise import find_label_issues
+from skoob.valuation._label_noise import _Z, _odds_bounds, find_label_issues
 from skoob.valuation._target_outliers import TargetRanks, find_target_outliers
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -91,22 +90,41 @@ def test_without_predictions_there_is_no_noise_rate():
     assert np.isnan(judge_targets(nothing[0], y.astype(float)).noise_rate)
 
 
-@pytest.mark.parametrize("n_classes", [2, 4])
-def test_the_chance_of_each_label_equals_a_naive_twin(n_classes):
-    proba, _, y, _ = simulate(30, n_classes, 0.3, strength=2)
-    rows = _label_noise._Rows(proba, y, np.ones(30))
-    slope, tilt, rate = _label_noise._SLOPES[6], _label_noise._TILTS[1], RATES[5]
-    true = softmax(slope * rows.log_votes + tilt * np.log(np.bincount(y) + 0.5), axis=1)
-    even = (1 - np.eye(n_classes)) / (n_classes - 1)
-    for _, block, _, likelihood in rows.blocks(rows.top):
-        for place, row in enumerate(block):
-            usual = _label_noise._EVEN_FLIPS * even
-            for other in set(range(30)) - {row}:
-                usual[rows.rival[other], y[other]] += rows.doubts[other]
-            usual /= usual.sum(axis=1, keepdims=True)
-            labels = (1 - rate) * true[row] + rate * true[row] @ [even, usual]
-            found = likelihood[:, 6 * len(_label_noise._TILTS) + 1, 5, place]
-            assert_allclose(np.broadcast_to(found, 2), labels[:, y[row]], rtol=1e-5)
+@pytest.mark.parametrize(("errors", "hits"), [(0, 9), (3, 40), (50, 50), (9, 0)])
+def test_the_bounds_on_the_odds_are_wilsons(errors, hits):
+    odds = np.array(_odds_bounds(np.float64(errors), np.float64(hits)))
+    level = 1 - 2 * norm.sf(_Z)
+    expected = binomtest(errors, errors + hits).proportion_ci(level, method="wilson")
+    assert_allclose(odds / (1 + odds), expected, atol=1e-12)
+
+
+def test_the_order_of_rows_with_tied_votes_does_not_matter():
+    truth = np.arange(1000) % 2
+    y, counts = np.where(np.arange(1000) < 100, 2, truth), np.full(1000, 50)
+    proba = np.array([[0.9, 0, 0.1], [0, 0.9, 0.1]])[truth]
+    proba[[0, -1]] = 0.1, 0.1, 0.8
+    found = find_label_issues(proba, counts, y)
+    backwards = find_label_issues(proba[::-1], counts, y[::-1])
+    assert_allclose(found.proba, backwards.proba[::-1])
+    assert not found.flags[y == 2].any()
+
+
+def test_copies_in_one_group_narrow_the_range_no_more_than_one_row():
+    proba, counts, y, _ = simulate(300)
+    rows = np.arange(300).repeat(10)
+    alone = find_label_issues(proba, counts, y).noise_rate_range
+    copies = proba[rows], counts[rows], y[rows]
+    grouped = find_label_issues(*copies, groups=rows).noise_rate_range
+    assert_allclose(grouped, alone, atol=0.005)
+    assert np.ptp(find_label_issues(*copies).noise_rate_range) < np.ptp(alone) / 2
+
+
+def test_uneven_weights_widen_the_range():
+    proba, counts, y, _ = simulate()
+    weights = np.where(np.arange(2000) < 200, 1, 1e-6)
+    few = find_label_issues(proba[:200], counts[:200], y[:200]).noise_rate_range
+    weighted = find_label_issues(proba, counts, y, weights).noise_rate_range
+    assert np.ptp(weighted) == pytest.approx(np.ptp(few), rel=0.3)
 
 
 def test_outliers_are_found_among_skewed_errors_of_growing_size():

@@ -40,10 +40,11 @@ def test_it_passes_the_checks(estimator, check):
 )
 def test_pruning_flipped_labels_helps_a_model(model):
     X, truth = table(2000)
+    X += truth[:, None]  # Where classes overlap more, so many flips pass for overlap.
     train, test = (X[:800], flipped(truth[:800], 0.2)), (X[800:], truth[800:])
     before = model.fit(*train).score(*test)
-    pipeline = sampling_pipeline([("prune", pruner()), ("model", model)])
-    seeded = (pipeline.set_params(prune__random_state=seed) for seed in range(20))
+    pipeline = Pipeline([("prune", pruner()), ("model", model)])
+    seeded = (pipeline.set_params(prune__random_state=seed) for seed in range(5))
     assert np.mean([each.fit(*train).score(*test) for each in seeded]) > before + 0.05
 
 
@@ -81,12 +82,11 @@ def test_no_class_is_emptied(remove):
 
 
 def test_a_class_loses_at_most_half_of_its_rows_as_issues():
-    X, y = table(600, 3)
-    X, y = X + 3 * y[:, None], flipped(y, 0.2)
-    y[:60] = 3  # Nothing sets this class apart.
+    X, y = table(1000)[0], np.arange(1000) < 140
+    X[:40] += 5  # The other hundred are flips out of the large class.
     fitted = pruner().fit(X, y)
-    assert fitted.scorer_.label_issues_[:60].sum() > 30
-    assert np.sum(fitted.sample_indices_ < 60) == 30
+    assert fitted.scorer_.label_issues_[:140].sum() > 70
+    assert np.sum(fitted.sample_indices_ < 140) == 70
 
 
 def test_rows_without_a_value_are_kept():

@@ -60,7 +60,7 @@ def test_leaf_mate_votes_equal_a_naive_twin(n_classes, weighted, grouped, seed):
                 out & (leaves == leaves[row]) & (groups != groups[row]) & (leaves > 0)
             )
             mates = np.bincount(y[near], data.row_weights[near], n_classes)
-            expected[row] += (mates + 0.4 * shares[row]) / np.sqrt(3 + mates.sum())
+            expected[row] += (mates + 0.4 * shares[row]) / np.sqrt(1 + mates.sum())
     assert_allclose(mate_votes(forest, data), expected, atol=1e-12)
 
 
@@ -109,6 +109,24 @@ def test_flipped_labels_are_found_with_balanced_bags():
     X, y = X + 3 * truth[:, None], flipped(truth, 0.05)
     scorer = DataOOBScorer(UnderBaggingClassifier(), random_state=0).fit(X, y)
     assert f1_score(y != truth, scorer.label_issues_) > 0.8
+
+
+def test_flipped_labels_are_found_by_members_that_are_not_trees():
+    X, truth = table(600, 3)
+    X, y = X + truth[:, None], flipped(truth, 0.1)
+    scorer = DataOOBScorer(KNeighborsClassifier(), 30, random_state=0).fit(X, y)
+    assert f1_score(y != truth, scorer.label_issues_) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_range_holds_a_low_rate_in_many_rows_of_adult(real_data, seed):
+    X, labels = real_data("adult")
+    rows = np.random.default_rng(seed).permutation(len(X))[:8000]
+    truth = np.unique(labels, return_inverse=True)[1][rows]
+    y = flipped(truth, 0.05, seed)
+    scorer = DataOOBScorer(None, 100, random_state=seed).fit(X.iloc[rows], y)
+    low, high = scorer.noise_rate_range_
+    assert low <= np.mean(y != truth) <= high < 0.15
 
 
 def test_issues_rank_flips_in_adult_better_than_values_do(real_data):

@@ -2,14 +2,15 @@
 
 python -m benchmarks.studies.label_issues [PART ...]
 
-The noise models were tuned on the `tune` part of the wild tables, and with other seeds
-on `NINE`, `SIX` and `IMBALANCED`. On these curated sets all tools get the same table,
-with strings coded as numbers. On the wild ones cleanlab gets skoob's out-of-bag
+The noise models were tuned on the `tune` part of the wild tables and on simulations.
+On the curated sets, `NINE`, `SIX` and `IMBALANCED`, all tools get the same table, with
+strings coded as numbers. On the wild ones cleanlab gets skoob's out-of-bag
 probabilities.
 """
 
 import argparse
 import functools
+import itertools
 import time
 import warnings
 
@@ -111,6 +112,26 @@ def detection(peer, noises, n_seeds, n_rows=1000, sets=(NINE, SIX)):
             # A sample may hold too few rows of the small classes to flip one.
             runs = [run for run in runs if ("F1" in run) == bool(noise)]
             show(f"noise {noise}, {n_rows} rows, {n_seeds} seeds", runs)
+
+
+def bound(name, X, truth, n_rows, noise):
+    """Return the range of noise rates for a sample with flipped labels."""
+    rng = np.random.default_rng(FIRST_SEED)
+    rows = rng.permutation(len(X))[:n_rows]
+    y = flip(truth[rows], noise, rng)
+    scorer = DataOOBScorer(random_state=FIRST_SEED).fit(pd.DataFrame(X).iloc[rows], y)
+    (low, high), rate = scorer.noise_rate_range_, np.mean(y != truth[rows])
+    return {"set": name, "low": low, "high": high, "in range": low <= rate <= high}
+
+
+def ranges(peer):
+    tables = [("curated", *load(name)) for name in NINE + SIX] + [
+        (f"wild, {part}", X, np.unique(y, return_inverse=True)[1])
+        for _, part, X, y in wild_tables("classification")
+    ]
+    for n_rows, noise in itertools.product([500, 8000], [0.05, 0.1]):
+        runs = [bound(*t, n_rows, noise) for t in tables if len(t[1]) >= n_rows]
+        show(f"noise {noise}, {n_rows} rows, {len(runs)} tables", runs)
 
 
 def prune(name, X, y, X_test, y_test, metric):
@@ -256,6 +277,8 @@ def wild(peer, task, judge, summarise):
     summary = pd.DataFrame({part: summarise(rows) for part, rows in parts})
     print(f"\nwild tables, {task}\n{summary.round(3).to_string()}")
     print(f"\nMost flagged when unaltered:\n{table.flagged.nlargest(10).round(3)}")
+    worst = table.loc[(table["flags"] - table.right).nlargest(10).index]
+    print(f"\nMost wrong flags:\n{worst[['part', 'flags', 'right']]}")
 
 
 def cost(peer):
@@ -302,6 +325,7 @@ PARTS = {
     "regression": functools.partial(
         wild, task="regression", judge=judge_numbers, summarise=summarise_numbers
     ),
+    "range": ranges,
     "pruning": pruning,
     "cost": cost,
     "kinds": functools.partial(detection, noises=[0, 0.05, 0.2, "large"], n_seeds=2),

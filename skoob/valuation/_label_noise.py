@@ -1,184 +1,154 @@
 """Which class labels are wrong, judged from out-of-bag votes.
 
-A row's true class has the probabilities ``softmax(slope log votes + tilt log sizes)``.
-Its label is that class or, at some rate, another. Flips either have one rate and go to
-any other class, or have a rate for each class and go where its other flips go. Nothing
-is fitted: Bayes' rule averages over both kinds, and a grid of slopes, tilts and rates.
+Classes overlap least in the rows that the votes are surest of, so the errors there
+bound the rate of flips. Bayes' rule turns that rate into each row's chance of a flip,
+which is then discounted as far as overlap could have made the same errors.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betainc, logsumexp, softmax
+from scipy.optimize import minimize_scalar
+from scipy.special import softmax
 
-from ._issues import (
-    EVIDENCE_PER_ROW,
-    RATE_SPANS,
-    RATES,
-    Floats,
-    LabelIssues,
-    no_issues,
-    rate_range,
-    relative_weights,
-    report,
-)
+from ._issues import Floats, LabelIssues, no_issues, relative_weights, report
 
 type Codes = NDArray[np.intp]
 
-_SLOPES = np.array([0.02, 0.3, 0.6, 1, 1.6, 2.5, 3.3, 4.3])
-_TILTS = np.linspace(-1.5, 1.5, 7)
-# Votes learnt from flipped labels are too timid, and need a steep slope. A table is
-# at least this likely to be an exception.
-_USUAL_SLOPES, _LEAST_DOUBT = _SLOPES > 2, 0.05
-# Rates above the first are believed only on strong evidence. Doubt lowers it to the
-# second, or a class that no column predicts would pass for nothing but flips.
-_HIGH_RATES = [0.21, 0.115]
-# Imaginary flips out of each class, spread evenly over the other labels.
-_EVEN_FLIPS = 4.0
-_MAX_CONCENTRATION = 8.0
-_ROWS_PER_BLOCK, _EVERY_CURVE = 128, slice(None)
+# The share of each predicted class that counts as its surest rows.
+_SUREST_SHARE = 1 / 3
+# How far confidence bounds lie from an estimate, in standard errors.
+_Z = 2.0
+# Confusion between two classes beyond this rate is put down to overlap.
+MAX_FLIP_RATE = 1 / 6
+# A class is predictable if it outnumbers its rivals by this much in its likeliest rows.
+_MIN_LEAD = 3
 
 
 def find_label_issues(
-    proba: Floats, counts: np.ndarray, y: Codes, weights: Floats | None = None
+    proba: Floats,
+    counts: np.ndarray,
+    y: Codes,
+    weights: Floats | None = None,
+    groups: np.ndarray | None = None,
 ) -> LabelIssues:
-    """Find wrong class labels.
+    """Find wrong labels among the codes `y`.
 
-    Parameters
-    ----------
-    proba : ndarray of shape (n_rows, n_classes)
-        Pooled out-of-bag probabilities, NaN for a row never out of bag. Those
-        of a class-balanced ensemble need no correction.
-    counts : ndarray of shape (n_rows,)
-        The number of members behind each row of `proba`.
-    y : ndarray of shape (n_rows,)
-        Label codes, from 0 to ``n_classes - 1``.
-    weights : ndarray of shape (n_rows,), optional
-        Each row's say in the noise model. Rows of weight zero are still judged.
+    `proba` pools the out-of-bag votes of `counts` members for each row, from balanced
+    bags or not. Rows of weight zero are judged, but judge no other.
     """
     covered = (counts > 0) & ~np.isnan(proba[:, 0])
-    w, n_classes = relative_weights(weights, covered), proba.shape[1]
-    if not w.any():
+    w = relative_weights(weights, covered)
+    if not w.any() or proba.shape[1] == 1:
         return no_issues(y, covered)
+    labels = y[covered]
     # One extra vote per class keeps a row with few members from looking certain.
-    rows = _Rows(proba[covered] + 1 / counts[covered, None], y[covered], w)
+    log_votes = _log_votes(proba[covered] + 1 / counts[covered, None], labels, w)
+    top, rivals = log_votes.argmax(axis=1), _rivals(log_votes)
+    margins = log_votes - np.take_along_axis(log_votes, rivals, axis=1)
+    w /= _design_effect(top != labels, w, None if groups is None else groups[covered])
 
-    evidence = np.zeros((2, n_classes, len(_SLOPES) * len(_TILTS), len(RATES)))
-    for source, block, _, likelihood in rows.blocks(rows.top):
-        say = (EVIDENCE_PER_ROW * w[block]).astype(np.float32)
-        evidence[:, source] += np.log(likelihood, out=likelihood) @ say
-
-    posterior = _posterior(evidence, *_priors(_doubt(rows, w)))
-    curves = np.flatnonzero(posterior.sum(axis=(0, 3))[0] > 1e-7)  # Seldom many.
-    # Without the floor, tiny beliefs would be subnormal, which is slow.
-    beliefs = np.maximum(posterior[:, :, curves] * RATES, 1e-15).astype(np.float32)
-    issue = np.empty(len(w))
-    for source, block, flipped, likelihood in rows.blocks(rows.rival, curves):
-        shares = flipped * (beliefs[:, source, :, None] @ (1 / likelihood))
-        issue[block] = shares.sum(axis=(0, 1, 2))
-    issue *= _rare_class_discount(issue, rows.y, w, n_classes)[rows.y]
-
-    # The range is what the data allows, so it presumes no usual slope or rate.
-    allowed = _posterior(evidence, np.ones(len(_SLOPES)), RATE_SPANS)
-    rates = rate_range(allowed.sum(axis=(0, 2)) / RATE_SPANS) @ rows.predicted / w.sum()
-    return report(y, covered, w, issue, rows.rival, rates)
+    confusion = _surest_confusion(margins, labels, w)
+    likelihoods = _flip_matrix(confusion).T[labels]
+    slope = _fit_slope(log_votes, likelihoods, w)
+    posterior = softmax(slope * log_votes, axis=1) * likelihoods
+    own = np.arange(len(labels)), labels
+    issue = 1 - posterior[own] / posterior.sum(axis=1)
+    issue *= _separation(slope * margins, w)[top]
+    # An unpredictable class looks flipped everywhere: halved, it ranks but never flags.
+    issue[_leads(margins, rivals, labels, w)[labels] < _MIN_LEAD] /= 2
+    return report(y, covered, w, issue, rivals[own], _rate_range(confusion, issue, w))
 
 
-class _Rows:
-    """The rows' votes. `top` is the class with most, and `rival` the best other one."""
-
-    def __init__(self, votes: Floats, y: Codes, w: Floats) -> None:
-        n_classes, own = votes.shape[1], (np.arange(len(y)), y)
-        self.sizes = sizes = np.bincount(y, w, n_classes) + 0.5
-        for _ in range(5):  # Undoes balanced bags: votes come to add up to the sizes.
-            votes *= sizes / np.einsum("i,ic->c", w / votes.sum(axis=1), votes)
-        votes /= votes.max(axis=1, keepdims=True)
-        self.y, self.top, self.log_votes = y, votes.argmax(axis=1), np.log(votes)
-        self.predicted = np.bincount(self.top, w, n_classes)
-        self.doubts = w * (1 - votes[own])
-        votes[own] = 0
-        self.rival = votes.argmax(axis=1)
-        self.flips = np.zeros((n_classes, n_classes))  # To a label, from a class.
-        np.add.at(self.flips, (y, self.rival), self.doubts)
-        self.outflows = self.flips.sum(axis=0)[:, None]
-        # As the slope goes flat, the class sizes take over from the votes.
-        powers = np.maximum(1 - _SLOPES, 0)[:, None] + _TILTS
-        self.tilts = sizes ** powers[..., None]
-
-    def blocks(
-        self, classes: Codes, curves: Codes | slice = _EVERY_CURVE
-    ) -> Iterator[tuple[int, Codes, np.ndarray, np.ndarray]]:
-        """Yield a class, some of its rows, and their labels' chances.
-
-        These come once given a flip and once in all, by kind of flips, curve, rate
-        and row.
-        """
-        rates = RATES.astype(np.float32)[:, None]
-        for code in np.unique(classes):
-            rows = np.flatnonzero(classes == code)
-            for block in np.array_split(rows, 1 + len(rows) // _ROWS_PER_BLOCK):
-                reach = self._reach(block)[:, curves].astype(np.float32)
-                likelihood = rates * (reach[1:] - reach[0])
-                likelihood += reach[0]
-                yield code, block, reach[1:], likelihood
-
-    def _reach(self, block: Codes) -> Floats:
-        """Return the chance of each row's label if unflipped, or after either flip."""
-        codes = np.arange(len(self.flips))[:, None]
-        own = codes == self.y[block]
-        even = ~own / (len(codes) - 1)
-        # A row is left out of the counts, or it would vouch for its own flip.
-        itself = (codes == self.rival[block]) * self.doubts[block]
-        usual = self.flips[self.y[block]].T - itself + _EVEN_FLIPS * even
-        usual /= self.outflows - itself + _EVEN_FLIPS
-        votes = np.exp(_SLOPES[:, None, None] * self.log_votes[block].T)
-        # With two classes, the two kinds of flips go the same way.
-        routes = np.array([own, even, usual] if len(codes) > 2 else [own, even])
-        reach = self.tilts @ (routes[:, None] * votes)
-        reach /= self.tilts @ votes
-        return np.maximum(reach, 1e-15).reshape(len(routes), -1, 1, len(block))
+def _log_votes(votes: Floats, y: Codes, w: Floats) -> Floats:
+    """Undo balanced bags: scale the votes until they add up to the class sizes."""
+    sizes = np.bincount(y, w, votes.shape[1]) + 0.5
+    for _ in range(5):
+        votes *= sizes / np.einsum("i,ic->c", w / votes.sum(axis=1), votes)
+    return np.log(votes)
 
 
-def _doubt(rows: _Rows, w: Floats) -> float:
-    """Return the chance that a class is seldom right where it is predicted.
+def _rivals(votes: Floats) -> Codes:
+    """Return, for each row and class, the other class with the most votes."""
+    first, second = np.argpartition(-votes, 1, axis=1).T[:2, :, None]
+    return np.where(np.arange(votes.shape[1]) == first, second, first)
 
-    Such a class may be likely nowhere, and then its rows look flipped everywhere. It
-    counts by its share of the rows outside the largest class.
+
+def _design_effect(errors: np.ndarray, w: Floats, groups: np.ndarray | None) -> float:
+    """Return how many rows are worth one, given weights and errors in groups."""
+    effect = w @ w / w.sum()
+    residuals = w * (errors - np.average(errors, weights=w))
+    if groups is not None and residuals.any():
+        totals = np.bincount(groups, residuals)
+        effect *= max(totals @ totals / (residuals @ residuals), 1)
+    return effect
+
+
+def _surest_confusion(margins: Floats, y: Codes, w: Floats) -> Floats:
+    """Count the labels (columns) in the surest rows of each predicted class."""
+    top, margin = margins.argmax(axis=1), margins.max(axis=1)
+    confusion = np.zeros((margins.shape[1],) * 2)
+    for code in np.unique(top[w > 0]):
+        rows = np.flatnonzero((top == code) & (w > 0))
+        rows = rows[margin[rows] >= np.quantile(margin[rows], 1 - _SUREST_SHARE)]
+        confusion[code] = np.bincount(y[rows], w[rows], len(confusion))
+    return confusion
+
+
+def _odds_bounds(errors: Floats, hits: Floats) -> tuple[Floats, Floats]:
+    """Return Wilson's bounds on the odds of an error."""
+    variance = errors * hits / np.maximum(errors + hits, 1e-300)
+    shift = _Z * np.sqrt(variance + _Z**2 / 4)
+    errors, hits = errors + _Z**2 / 2, hits + _Z**2 / 2
+    low = (errors - shift) / (hits + shift)
+    return low, (errors + shift) / np.maximum(hits - shift, 1e-100)
+
+
+def _flip_matrix(confusion: Floats) -> Floats:
+    """Return the chance of each label (columns) for each true class.
+
+    All pairs of classes share one rate, except as far as their own counts rule it out.
     """
-    hits = np.bincount(rows.top, w * (rows.top == rows.y), len(rows.sizes))
-    seldom_right = betainc(hits + 1, rows.predicted - hits + 1, 0.5)
-    doubt = seldom_right @ rows.sizes / (rows.sizes.sum() - rows.sizes.max())
-    return min(doubt + _LEAST_DOUBT, 1)
+    hits = confusion.diagonal()
+    common = (confusion.sum() - hits.sum() + 0.5) / (hits.sum() + 0.5) / (len(hits) - 1)
+    odds = np.clip(common, *_odds_bounds(confusion, hits[:, None]))
+    odds = np.minimum(odds, MAX_FLIP_RATE / (1 - MAX_FLIP_RATE))
+    np.fill_diagonal(odds, 1)
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
-def _priors(doubt: float) -> tuple[Floats, Floats]:
-    """Return the weights of the slopes and of the rates."""
-    slopes = (1 - doubt) * _USUAL_SLOPES / _USUAL_SLOPES.sum() + doubt / len(_SLOPES)
-    high_rate = np.interp(doubt, [0, 0.5], _HIGH_RATES)
-    return slopes, RATE_SPANS / (1 + (RATES / high_rate) ** 32)
+def _fit_slope(log_votes: Floats, likelihoods: Floats, w: Floats) -> float:
+    """Return the power of the votes that, with the flips, best explains the labels."""
+
+    def loss(angle: float) -> float:
+        slope = np.tan(angle)
+        true = softmax(slope * log_votes, axis=1)
+        fit = w @ np.log(np.einsum("ic,ic->i", true, likelihoods))
+        return np.log1p(slope**2) - fit  # A Cauchy prior keeps the slope finite.
+
+    best = minimize_scalar(loss, bounds=(0, np.pi / 2), options={"xatol": 0.005})
+    return np.tan(best.x)
 
 
-def _posterior(evidence: Floats, slope_prior: Floats, rate_prior: Floats) -> Floats:
-    """Weigh the kinds of flips, the curves and the rates, for each class in turn."""
-    log_rates = np.log(rate_prior / rate_prior.sum())
-    common = evidence[0].sum(axis=0) + log_rates
-    by_class = evidence[1] + log_rates
-    any_rate = logsumexp(by_class, axis=2, keepdims=True)
-    by_class += any_rate.sum(axis=0) - any_rate
-    log_curves = np.log(np.repeat(slope_prior, len(_TILTS)))[:, None]
-    return softmax(np.broadcast_arrays(common, by_class) + log_curves, axis=(0, 2, 3))
+def _separation(margins: Floats, w: Floats) -> Floats:
+    """Return how clear each predicted class is on average: 0 for a tie, at most 1."""
+    top, n_classes = margins.argmax(axis=1), margins.shape[1]
+    total = np.bincount(top, w * np.tanh(margins.max(axis=1) / 2), n_classes)
+    return total / np.maximum(np.bincount(top, w, n_classes), 1e-300)
 
 
-def _rare_class_discount(issue: Floats, y: Codes, w: Floats, n_classes: int) -> Floats:
-    """Return a factor per class, near 0 if it is small and takes all the blame.
+def _leads(margins: Floats, rivals: Codes, y: Codes, w: Floats) -> Floats:
+    """Return each predicted class's best lead, counting from its likeliest row down."""
+    leads = np.zeros(margins.shape[1])
+    for code in np.unique(margins.argmax(axis=1)):
+        steps = w * (y == code) - w * (y == rivals[:, code])
+        # Tied rows count together, or a table sorted by label would make a lead.
+        places = np.unique(-margins[:, code], return_inverse=True)[1]
+        leads[code] = np.bincount(places, steps).cumsum().max()
+    return leads
 
-    The hard rows of a rare class look just like a trickle of flips from a large
-    one. Deleting them is the costlier mistake, so they are believed wrong only
-    if noise is common in the table as a whole.
-    """
-    size = np.bincount(y, w, n_classes)
-    blame = np.bincount(y, w * issue, n_classes)
-    # At most 1 for a class of average size, however much of the blame it takes.
-    concentration = blame * size.mean() / (size * blame.sum() + 1e-300)
-    return 1 / (1 + (concentration / _MAX_CONCENTRATION) ** 4)
+
+def _rate_range(confusion: Floats, issue: Floats, w: Floats) -> Floats:
+    """Bound the rate below by the flags, and above by the errors in the surest rows."""
+    found, hits = w @ np.maximum(2 * issue - 1, 0), confusion.trace()
+    odds = _odds_bounds(confusion.sum() - hits, hits)[1]
+    return np.array([max(found - _Z * np.sqrt(found), 0) / w.sum(), odds / (1 + odds)])

@@ -3,7 +3,7 @@
 A fully grown tree gives each wrong label a leaf of its own, and repeats it. The
 out-of-bag rows that arrive there had no say in the splits, so they are fairer
 witnesses. A vote counts those outside the row's own group, by class, and the leaf's own
-prediction as a part of one more. It is divided by a square root of their number:
+prediction as a part of one more. It is divided by the square root of their number:
 crowded leaves count for more, but not in proportion.
 """
 
@@ -15,8 +15,8 @@ from .._data import TrainingSet
 from .._engine.trees.votes import Votes
 from .._utils.jit import index, inlined, kernel, read_only
 
-# The weight of a leaf's prediction, and what is added to its mates under the root.
-_LEAF_WEIGHT, _LEAST_CROWD = 0.4, 3.0
+# The weight of a leaf's own prediction, where a mate's is 1.
+_LEAF_WEIGHT = 0.4
 
 
 def add_leaf_mate_votes(votes: Votes, data: TrainingSet, sums: np.ndarray) -> None:
@@ -85,7 +85,7 @@ def _cast(
     row, leaf = votes.rows[index(position)], votes.leaves[index(position)]
     tally, total = mates[leaf.node], sums[row]
     own_weight *= leaf.node != 0
-    scale = 1 / math.sqrt(_LEAST_CROWD + tally[index(votes.n_outputs)] - own_weight)
+    scale = 1 / math.sqrt(1 + tally[index(votes.n_outputs)] - own_weight)
     entry, stop = index(leaf.first), index(leaf.first) + index(leaf.n_entries)
     while entry < stop:
         share = votes.entry_values[entry]

@@ -42,7 +42,6 @@ class DataOOBPruner(Estimator):
         `DataOOBScorer(ForestRegressor())`.
     remove : "issues" or float, default="issues"
         "issues" drops the flagged rows, but at most the likelier half of any class.
-        It spares a class that is mostly flagged if all the labels may be right.
         A fraction drops that share of each class, from the lowest value up.
     n_jobs : int, default=None
         The number of workers; None leaves the scorer's own.
@@ -125,14 +124,10 @@ class DataOOBPruner(Estimator):
         if not isinstance(self.remove, str):
             order = removal_order(values, trust, strata, by_stratum=True)
             return order[: round(self.remove * counted.sum())]
-        # A class that looks mostly wrong is more likely hard to predict.
+        # Flips can outnumber a rare class, which must keep some rows all the same.
         ranks = np.argsort(np.lexsort((values, trust)))
         places = percentiles_within(np.where(np.isnan(values), np.nan, ranks), strata)
-        dropped = scorer.label_issues_ & (places < 50)
-        if scorer.noise_rate_range_[0] == 0:  # Then it may hold no wrong label at all.
-            balance = np.where(scorer.label_issues_, 1, -1) * counted
-            dropped &= np.bincount(strata, balance)[strata] <= 0
-        return np.flatnonzero(dropped)
+        return np.flatnonzero(scorer.label_issues_ & (places < 50))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -23,7 +23,7 @@ from .._utils.arguments import (
 )
 from ..ensemble._wrapper import PredictingWrapper
 from ._issues import LabelIssues
-from ._label_noise import find_label_issues
+from ._label_noise import MAX_FLIP_RATE, find_label_issues
 from ._leaf_mates import add_leaf_mate_votes, leaf_mate_shares
 from ._point_scores import (
     CLASS_SCORES,
@@ -41,8 +41,6 @@ _LEVEL = Rule(
     "a number above 0 and below 1",
     lambda value: number(0, 1).accepts(value) and value not in (0, 1),
 )
-# A range of noise rates that is wider than this says next to nothing.
-_WIDEST_RANGE = 0.25
 
 
 @dataclass(eq=False)
@@ -74,9 +72,11 @@ class _ClassPool(_ValuePool):
             shares = leaf_mate_shares(self.mate_votes, self.counts, data)
         else:
             shares = self.means()
-        issues = find_label_issues(shares, self.counts, data.y, data.weights)
+        issues = find_label_issues(
+            shares, self.counts, data.y, data.weights, data.groups
+        )
         low, high = issues.noise_rate_range
-        if high - low > _WIDEST_RANGE and self.counts.any():
+        if high - issues.noise_rate > MAX_FLIP_RATE:
             warnings.warn(
                 "The out-of-bag votes cannot tell wrong labels from classes that "
                 f"overlap: from {low:.0%} to {high:.0%} of the labels may be wrong. "
