@@ -8,7 +8,7 @@ which is then discounted as far as overlap could have made the same errors.
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
-from scipy.special import softmax
+from scipy.special import rel_entr, softmax
 
 from ._issues import Floats, LabelIssues, no_issues, relative_weights, report
 
@@ -18,10 +18,10 @@ type Codes = NDArray[np.intp]
 _SUREST_SHARE = 1 / 3
 # How far confidence bounds lie from an estimate, in standard errors.
 _Z = 2.0
+# The same for a test that is repeated at every rank, and so must be stricter.
+_SCAN_Z = 4.0
 # Confusion between two classes beyond this rate is put down to overlap.
 MAX_FLIP_RATE = 1 / 6
-# A class is predictable if it outnumbers its rivals by this much in its likeliest rows.
-_MIN_LEAD = 3
 
 
 def find_label_issues(
@@ -55,7 +55,7 @@ def find_label_issues(
     issue = 1 - posterior[own] / posterior.sum(axis=1)
     issue *= _separation(slope * margins, w)[top]
     # An unpredictable class looks flipped everywhere: halved, it ranks but never flags.
-    issue[_leads(margins, rivals, labels, w)[labels] < _MIN_LEAD] /= 2
+    issue[~_predictable(margins, labels, w)[labels]] /= 2
     return report(y, covered, w, issue, rivals[own], _rate_range(confusion, issue, w))
 
 
@@ -80,7 +80,7 @@ def _design_effect(errors: np.ndarray, w: Floats, groups: np.ndarray | None) -> 
     if groups is not None and residuals.any():
         totals = np.bincount(groups, residuals)
         effect *= max(totals @ totals / (residuals @ residuals), 1)
-    return effect
+    return float(effect)
 
 
 def _surest_confusion(margins: Floats, y: Codes, w: Floats) -> Floats:
@@ -136,19 +136,23 @@ def _separation(margins: Floats, w: Floats) -> Floats:
     return total / np.maximum(np.bincount(top, w, n_classes), 1e-300)
 
 
-def _leads(margins: Floats, rivals: Codes, y: Codes, w: Floats) -> Floats:
-    """Return each predicted class's best lead, counting from its likeliest row down."""
-    leads = np.zeros(margins.shape[1])
-    for code in np.unique(margins.argmax(axis=1)):
-        steps = w * (y == code) - w * (y == rivals[:, code])
-        # Tied rows count together, or a table sorted by label would make a lead.
+def _predictable(margins: Floats, y: Codes, w: Floats) -> NDArray[np.bool_]:
+    """Mark the classes that win one of their rows, and beat chance near the top."""
+    predictable = np.zeros(margins.shape[1], dtype=bool)
+    for code in np.unique(y[(margins.argmax(axis=1) == y) & (w > 0)]):
+        # Tied rows count together, or a table sorted by label would look predictable.
         places = np.unique(-margins[:, code], return_inverse=True)[1]
-        leads[code] = np.bincount(places, steps).cumsum().max()
-    return leads
+        parts = w * (y == code), w * (y != code)
+        counts = np.cumsum([np.bincount(places, part) for part in parts], axis=1)
+        expected = counts.sum(axis=0) * counts[:, -1:] / w.sum()
+        deviances = 2 * rel_entr(counts, expected).sum(axis=0)
+        predictable[code] = np.any(deviances[counts[0] > expected[0]] > _SCAN_Z**2)
+    return predictable
 
 
 def _rate_range(confusion: Floats, issue: Floats, w: Floats) -> Floats:
     """Bound the rate below by the flags, and above by the errors in the surest rows."""
     found, hits = w @ np.maximum(2 * issue - 1, 0), confusion.trace()
     odds = _odds_bounds(confusion.sum() - hits, hits)[1]
-    return np.array([max(found - _Z * np.sqrt(found), 0) / w.sum(), odds / (1 + odds)])
+    low = np.maximum(found - _Z * np.sqrt(found), 0) / w.sum()
+    return np.array([low, odds / (1 + odds)])
