@@ -109,6 +109,14 @@ def test_the_order_of_rows_with_tied_votes_does_not_matter():
     assert not found.flags[y == 2].any()
 
 
+def test_a_label_that_is_seldom_out_of_bag_stays_among_the_surest_rows():
+    proba, _, y, truth = simulate(8000)
+    high = find_label_issues(proba, np.where(y, 10, 100), y).noise_rate_range[1]
+    even = find_label_issues(proba, np.full(8000, 55), y).noise_rate_range[1]
+    assert high == pytest.approx(even, abs=0.001)
+    assert high > np.mean(y != truth)
+
+
 def test_copies_in_one_group_narrow_the_range_no_more_than_one_row():
     proba, counts, y, _ = simulate(300)
     rows = np.arange(300).repeat(10)

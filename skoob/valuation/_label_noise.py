@@ -25,7 +25,7 @@ MAX_FLIP_RATE = 1 / 6
 
 
 def find_label_issues(
-    proba: Floats,
+    votes: Floats,
     counts: np.ndarray,
     y: Codes,
     weights: Floats | None = None,
@@ -33,44 +33,46 @@ def find_label_issues(
 ) -> LabelIssues:
     """Find wrong labels among the codes `y`.
 
-    `proba` pools the out-of-bag votes of `counts` members for each row, from balanced
+    `votes` adds up the out-of-bag votes of `counts` members for each row, from balanced
     bags or not. Rows of weight zero are judged, but judge no other.
     """
-    covered = (counts > 0) & ~np.isnan(proba[:, 0])
+    covered = votes.sum(axis=1) > 0
     w = relative_weights(weights, covered)
-    if not w.any() or proba.shape[1] == 1:
+    if not w.any() or votes.shape[1] == 1:
         return no_issues(y, covered)
     labels = y[covered]
-    # One extra vote per class keeps a row with few members from looking certain.
-    log_votes = _log_votes(proba[covered] + 1 / counts[covered, None], labels, w)
-    top, rivals = log_votes.argmax(axis=1), _rivals(log_votes)
-    margins = log_votes - np.take_along_axis(log_votes, rivals, axis=1)
+    log_votes = _log_votes(votes[covered], counts[covered], labels, w)
+    top, margins = log_votes.argmax(axis=1), _margins(log_votes)
     w /= _design_effect(top != labels, w, None if groups is None else groups[covered])
 
     confusion = _surest_confusion(margins, labels, w)
     likelihoods = _flip_matrix(confusion).T[labels]
     slope = _fit_slope(log_votes, likelihoods, w)
     posterior = softmax(slope * log_votes, axis=1) * likelihoods
-    own = np.arange(len(labels)), labels
-    issue = 1 - posterior[own] / posterior.sum(axis=1)
+    others = posterior * (np.arange(votes.shape[1]) != labels[:, None])
+    issue = others.sum(axis=1) / posterior.sum(axis=1)
     issue *= _separation(slope * margins, w)[top]
     # An unpredictable class looks flipped everywhere: halved, it ranks but never flags.
     issue[~_predictable(margins, labels, w)[labels]] /= 2
-    return report(y, covered, w, issue, rivals[own], _rate_range(confusion, issue, w))
+    rates = _rate_range(confusion, issue, w)
+    return report(y, covered, w, issue, others.argmax(axis=1), rates)
 
 
-def _log_votes(votes: Floats, y: Codes, w: Floats) -> Floats:
+def _log_votes(votes: Floats, counts: np.ndarray, y: Codes, w: Floats) -> Floats:
     """Undo balanced bags: scale the votes until they add up to the class sizes."""
+    # An extra vote keeps few members from looking certain. It is the same for all
+    # rows, since under balanced bags a row's own count gives its label away.
+    votes = votes / votes.sum(axis=1, keepdims=True) + 1 / np.average(counts, weights=w)
     sizes = np.bincount(y, w, votes.shape[1]) + 0.5
     for _ in range(5):
         votes *= sizes / np.einsum("i,ic->c", w / votes.sum(axis=1), votes)
     return np.log(votes)
 
 
-def _rivals(votes: Floats) -> Codes:
-    """Return, for each row and class, the other class with the most votes."""
-    first, second = np.argpartition(-votes, 1, axis=1).T[:2, :, None]
-    return np.where(np.arange(votes.shape[1]) == first, second, first)
+def _margins(scores: Floats) -> Floats:
+    """Return by how much each class is ahead of the best other one in each row."""
+    second, first = np.partition(scores, -2, axis=1).T[-2:, :, None]
+    return scores - np.where(scores == first, second, first)
 
 
 def _design_effect(errors: np.ndarray, w: Floats, groups: np.ndarray | None) -> float:

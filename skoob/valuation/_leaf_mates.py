@@ -32,18 +32,6 @@ def add_leaf_mate_votes(votes: Votes, data: TrainingSet, sums: np.ndarray) -> No
     _add_votes(votes, units, labels, read_only(data.row_weights), mates, sums)
 
 
-def leaf_mate_shares(
-    sums: np.ndarray, counts: np.ndarray, data: TrainingSet
-) -> np.ndarray:
-    """Turn summed votes into shares; NaN for a row that has none."""
-    # Balanced bags seldom leave out a small class, so its mates must count for more.
-    weights, n_classes = data.row_weights, data.n_outputs
-    sizes = np.bincount(data.y, weights, n_classes)
-    coverage = np.bincount(data.y, weights * counts, n_classes) / (sizes + 1e-300)
-    votes = sums / np.where(coverage > 0, coverage, max(coverage.max(), 1))
-    return votes / np.where(counts > 0, votes.sum(axis=1), np.nan)[:, None]
-
-
 def _sort_by_group(votes: Votes, groups: np.ndarray) -> tuple[Votes, np.ndarray]:
     """Put each member's votes for one group side by side, and list their groups."""
     units = groups[votes.rows]

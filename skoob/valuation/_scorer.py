@@ -24,7 +24,7 @@ from .._utils.arguments import (
 from ..ensemble._wrapper import PredictingWrapper
 from ._issues import LabelIssues
 from ._label_noise import MAX_FLIP_RATE, find_label_issues
-from ._leaf_mates import add_leaf_mate_votes, leaf_mate_shares
+from ._leaf_mates import add_leaf_mate_votes
 from ._point_scores import (
     CLASS_SCORES,
     NUMBER_SCORES,
@@ -60,20 +60,14 @@ class _ClassPool(_ValuePool):
     """Also sums the leaf-mate votes that labels are judged by."""
 
     mate_votes: np.ndarray
-    has_leaves: bool = False
 
     def add(self, votes: Votes, data: TrainingSet) -> None:
         super().add(votes, data)
         add_leaf_mate_votes(votes, data, self.mate_votes)
-        self.has_leaves = self.has_leaves or bool(votes.leaves["node"].any())
 
     def find_issues(self, data: TrainingSet) -> LabelIssues:
-        if self.has_leaves:
-            shares = leaf_mate_shares(self.mate_votes, self.counts, data)
-        else:
-            shares = self.means()
         issues = find_label_issues(
-            shares, self.counts, data.y, data.weights, data.groups
+            self.mate_votes, self.counts, data.y, data.weights, data.groups
         )
         low, high = issues.noise_rate_range
         if high - issues.noise_rate > MAX_FLIP_RATE:
@@ -163,8 +157,8 @@ class DataOOBScorer(PredictingWrapper):
         The value's rank within the row's class, or in regression among all rows,
         from 0 to 100. Values follow class size; these do not.
     issue_proba_ : ndarray of shape (n_samples,)
-        The probability that the label is wrong, or that the target is wild or
-        unrelated to its row.
+        The probability that the label is wrong, discounted where classes overlap, or
+        that the target is wild or unrelated to its row.
     label_issues_ : ndarray of bool of shape (n_samples,)
         The rows whose label is more likely wrong than right.
     suggested_labels_ : ndarray of shape (n_samples,)
