@@ -103,6 +103,17 @@ def test_flipped_labels_are_found_and_mended(n_classes):
     assert np.mean(scorer.suggested_labels_ == truth) > 0.95
 
 
+@pytest.mark.parametrize("rate", [0.1, 0.2])
+def test_flips_that_go_one_way_are_found(rate):
+    scores = []
+    for seed in range(3):
+        X, truth = table(2000, 2, seed)
+        y = np.minimum(truth, flipped(truth, rate, seed + 1))
+        scorer = DataOOBScorer(None, 100, random_state=seed).fit(X + truth[:, None], y)
+        scores.append(f1_score(y != truth, scorer.label_issues_))
+    assert np.mean(scores) > 0.8
+
+
 def test_flipped_labels_are_found_with_balanced_bags():
     X, _ = table(1500)
     truth = (np.arange(1500) < 100).astype(int)

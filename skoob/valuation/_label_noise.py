@@ -46,12 +46,14 @@ def find_label_issues(
     w /= _design_effect(top != labels, w, None if groups is None else groups[covered])
 
     confusion = _surest_confusion(margins, labels, w)
-    likelihoods = _flip_matrix(confusion).T[labels]
+    flips = _flip_matrix(confusion)
+    log_votes -= np.log(flips.sum(axis=0))  # A label that gains flips gains votes too.
+    likelihoods = flips.T[labels]
     slope = _fit_slope(log_votes, likelihoods, w)
     posterior = softmax(slope * log_votes, axis=1) * likelihoods
     others = posterior * (np.arange(votes.shape[1]) != labels[:, None])
     issue = others.sum(axis=1) / posterior.sum(axis=1)
-    issue *= _separation(slope * margins, w)[top]
+    issue *= _separation(slope * log_votes, w)
     # An unpredictable class looks flipped everywhere: halved, it ranks but never flags.
     issue[~_predictable(margins, labels, w)[labels]] /= 2
     rates = _rate_range(confusion, issue, w)
@@ -106,14 +108,15 @@ def _odds_bounds(errors: Floats, hits: Floats) -> tuple[Floats, Floats]:
 
 
 def _flip_matrix(confusion: Floats) -> Floats:
-    """Return the chance of each label (columns) for each true class.
-
-    All pairs of classes share one rate, except as far as their own counts rule it out.
-    """
-    hits = confusion.diagonal()
+    """Return each label's chance (columns) for each true class."""
+    hits = confusion.diagonal()[:, None]
     common = (confusion.sum() - hits.sum() + 0.5) / (hits.sum() + 0.5) / (len(hits) - 1)
-    odds = np.clip(common, *_odds_bounds(confusion, hits[:, None]))
-    odds = np.minimum(odds, MAX_FLIP_RATE / (1 - MAX_FLIP_RATE))
+    low, high = _odds_bounds(confusion, hits)
+    differs = (common < low) | (common > high)
+    odds = np.where(differs, (confusion + 0.5) / (hits + 0.5), common)
+    # Overlap confuses two classes both ways, so flips that go one way may be commoner.
+    limit = MAX_FLIP_RATE / (1 - MAX_FLIP_RATE)
+    odds = np.minimum(odds, 2 * limit - np.minimum(odds.T, limit))
     np.fill_diagonal(odds, 1)
     return odds / odds.sum(axis=1, keepdims=True)
 
@@ -131,11 +134,10 @@ def _fit_slope(log_votes: Floats, likelihoods: Floats, w: Floats) -> float:
     return np.tan(best.x)
 
 
-def _separation(margins: Floats, w: Floats) -> Floats:
-    """Return how clear each predicted class is on average: 0 for a tie, at most 1."""
-    top, n_classes = margins.argmax(axis=1), margins.shape[1]
-    total = np.bincount(top, w * np.tanh(margins.max(axis=1) / 2), n_classes)
-    return total / np.maximum(np.bincount(top, w, n_classes), 1e-300)
+def _separation(scores: Floats, w: Floats) -> Floats:
+    """Return how clear each row's predicted class is on average, from 0 to 1."""
+    top, gaps = scores.argmax(axis=1), np.tanh(_margins(scores).max(axis=1) / 2)
+    return (np.bincount(top, w * gaps) / np.maximum(np.bincount(top, w), 1e-300))[top]
 
 
 def _predictable(margins: Floats, y: Codes, w: Floats) -> NDArray[np.bool_]:
