@@ -123,11 +123,12 @@ def _flip_matrix(confusion: Floats) -> Floats:
 
 def _fit_slope(log_votes: Floats, likelihoods: Floats, w: Floats) -> float:
     """Return the power of the votes that, with the flips, best explains the labels."""
+    shifted = log_votes - log_votes.max(axis=1, keepdims=True)
 
     def loss(angle: float) -> float:
         slope = np.tan(angle)
-        true = softmax(slope * log_votes, axis=1)
-        fit = w @ np.log(np.einsum("ic,ic->i", true, likelihoods))
+        true = np.exp(slope * shifted)
+        fit = w @ np.log(np.vecdot(true, likelihoods) / np.einsum("ic->i", true))
         return np.log1p(slope**2) - fit  # A Cauchy prior keeps the slope finite.
 
     best = minimize_scalar(loss, bounds=(0, np.pi / 2), options={"xatol": 0.005})
@@ -148,7 +149,8 @@ def _predictable(margins: Floats, y: Codes, w: Floats) -> NDArray[np.bool_]:
         places = np.unique(-margins[:, code], return_inverse=True)[1]
         parts = w * (y == code), w * (y != code)
         counts = np.cumsum([np.bincount(places, part) for part in parts], axis=1)
-        expected = counts.sum(axis=0) * counts[:, -1:] / w.sum()
+        shares, counts = counts[:, -1:] / w.sum(), counts[:, places[y == code]]
+        expected = shares * counts.sum(axis=0)
         deviances = 2 * rel_entr(counts, expected).sum(axis=0)
         predictable[code] = np.any(deviances[counts[0] > expected[0]] > _SCAN_Z**2)
     return predictable
