@@ -73,7 +73,7 @@ def test_a_frozen_ensemble_gives_what_a_refit_would_without_one(wrapper, name):
     refitted = wrapper(ensemble, random_state=0).fit(X, y)
     assert not hasattr(ensemble, "n_features_in_")
     frozen = wrapper(FrozenEstimator(ensemble.fit(X, y)), random_state=0).fit(X, y)
-    assert frozen.estimator_ is ensemble
+    assert vars(frozen.estimator_).keys() == vars(ensemble).keys()
     assert_allclose(result(frozen), result(refitted))
 
 

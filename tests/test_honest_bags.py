@@ -139,7 +139,7 @@ def small_table(rng, grouped, n_columns, gap):
 def test_a_small_table_is_not_scored_far_too_low(kind, grouped, n_columns):
     rng, on_noise, errors = np.random.default_rng(0), [], []
     for seed in range(100):
-        model = kind(n_estimators=50, scoring="roc_auc", random_state=seed)
+        model = kind(n_estimators=100, scoring="roc_auc", random_state=seed)
         on_noise.append(model.fit(*small_table(rng, grouped, n_columns, 0)).oob_score_)
         model.fit(*small_table(rng, grouped, n_columns, 1.1))
         X, y, _, _ = small_table(rng, grouped, n_columns, 1.1)

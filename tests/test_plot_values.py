@@ -103,4 +103,6 @@ def test_a_scorer_saved_by_the_first_release_is_drawn():
     scorer = pickle.loads((HERE / "format_1" / "DataOOBScorer.pickle").read_bytes())
     display = DataValueDisplay.from_estimator(scorer)
     display.figure_.canvas.draw()
-    assert display.ax_[2].get_title() == "Rows flagged: 0"
+    assert len(display.ax_) == 2  # It flagged no row.
+    legend, box = display.ax_[1].get_legend(), display.ax_[1].get_window_extent()
+    assert not legend.get_window_extent().overlaps(box)

@@ -159,11 +159,11 @@ def test_a_frozen_forest_needs_its_own_weights_and_must_stay_as_it_was():
     forest = make("ForestClassifier").fit(X, y, 1 + y)
     model = OOBProximity(FrozenEstimator(forest))
     with pytest.raises(ValueError, match="other sample_weight"):
-        model.fit(X, y)
-    model.fit(X, y, 1 + y)
+        model.fit(X, y, 2 - y)
+    model.fit(X, y)
     with pytest.raises(ValueError, match="n_neighbors"):
         model.kneighbors(n_neighbors=201)
-    forest.fit(X, y[::-1])
+    model.estimator_.fit(X, y[::-1])
     with pytest.raises(ValueError, match="refitted"):
         model.transform(X)
 

@@ -43,7 +43,7 @@ def test_pruning_flipped_labels_helps_a_model(model):
     X += truth[:, None]  # Where classes overlap more, so many flips pass for overlap.
     train, test = (X[:800], flipped(truth[:800], 0.2)), (X[800:], truth[800:])
     before = model.fit(*train).score(*test)
-    pipeline = Pipeline([("prune", pruner()), ("model", model)])
+    pipeline = sampling_pipeline([("prune", pruner()), ("model", model)])
     seeded = (pipeline.set_params(prune__random_state=seed) for seed in range(5))
     assert np.mean([each.fit(*train).score(*test) for each in seeded]) > before + 0.05
 
