@@ -31,8 +31,9 @@ class HoldingOut(Exchangeable):
     def draw(self, start: int, stop: int) -> Bags:
         seeds, strata = member_seeds(self.seed, start, stop), self.left_out
         out = np.zeros((len(seeds), strata.n_units), dtype=bool)
-        arrays = map(read_only, (strata.units, strata.starts, strata.sizes))
-        _leave_out(*arrays, substream(seeds, purpose=1), out)
+        units, starts = read_only(strata.units), read_only(strata.starts)
+        sizes = read_only(strata.sizes)
+        _leave_out(units, starts, sizes, substream(seeds, purpose=1), out)
         if self.groups is not None:
             out = out.take(self.groups, axis=1)
         return Bags((self.drawable & ~out).astype(np.int32), out, seeds)

@@ -1,6 +1,7 @@
 """How many rows of each class a bag takes, and which."""
 
 import reprlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -11,6 +12,7 @@ from .._data import TrainingSet
 from .._utils.arguments import number
 from .._utils.random import member_seeds, substream
 from .._utils.storage import stored
+from .._utils.types import Label, Strategy
 from .plan import Bags
 from .resampling import Exchangeable, Resampling, plan_resampling
 from .strata import Strata, sort_into_strata, stratify_groups
@@ -118,7 +120,7 @@ def class_sizes(data: TrainingSet) -> np.ndarray:
 
 
 def bag_sizes(
-    data: TrainingSet, strategy: Any, fraction: float, has_sampler: bool
+    data: TrainingSet, strategy: Strategy, fraction: float, has_sampler: bool
 ) -> np.ndarray:
     """Return how many rows of each class a bag takes."""
     available = class_sizes(data)
@@ -138,12 +140,14 @@ def bag_sizes(
     return sizes
 
 
-def take_share(share: Any, sizes: np.ndarray, available: np.ndarray) -> np.ndarray:
+def take_share(
+    share: float | np.ndarray, sizes: np.ndarray, available: np.ndarray
+) -> np.ndarray:
     """Return a share of `sizes`, rounded down, but one at least of what there is."""
     return np.maximum(np.floor(share * sizes + 1e-9), available > 0).astype(int)
 
 
-def _resolve(strategy: Any, data: TrainingSet) -> dict[int, int]:
+def _resolve(strategy: Strategy, data: TrainingSet) -> dict[int, int]:
     """Return the counts by class position, as imbalanced-learn reads a strategy."""
     if callable(strategy):
         strategy = dict(strategy(data.target.labels[data.row_weights > 0]))
@@ -181,7 +185,7 @@ def _majority_count(ratio: float, sizes: np.ndarray) -> int:
 
 
 def _read_counts(
-    counts: dict[Any, Any], labels: list[Any], available: np.ndarray
+    counts: Mapping[Label, float], labels: list[Label], available: np.ndarray
 ) -> dict[int, int]:
     for label, count in counts.items():
         if label not in labels or not (size := available[labels.index(label)]):

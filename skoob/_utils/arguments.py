@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 
 class Rule(NamedTuple):
@@ -116,7 +117,7 @@ def check_argument(owner: str, name: str, value: Any, *rules: Rule) -> None:
         )
 
 
-def check_arguments(estimator: Any, rules: Rules) -> None:
+def check_arguments(estimator: BaseEstimator, rules: Rules) -> None:
     """Check each of the estimator's arguments that has a rule."""
     for name, allowed in {**COMMON, **rules}.items():
         if name in vars(estimator):

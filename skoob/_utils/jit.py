@@ -26,7 +26,7 @@ _CODE_SETTINGS = "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK"
 index: Any = np.uint64
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL."""
     if vars(numba.config)["DISABLE_JIT"]:  # Kernels let integers wrap round.
         return np.errstate(all="ignore")(function)

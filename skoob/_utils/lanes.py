@@ -5,54 +5,59 @@ NumPy's operators, and in plain Python it is an array. LLVM picks the instructio
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing.templates import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
+
+from .types import Numbers
 
 COUNT, WIDE_COUNT = 4, 8  # As many 64-bit and 32-bit numbers as fill AVX2's registers.
 
 
-def zeros(size: int, dtype: Any = np.float64) -> np.ndarray:
+def zeros(size: int, dtype: DTypeLike = np.float64) -> np.ndarray:
     """Return an array whose vectors straddle no cache line."""
     n_bytes = size * np.dtype(dtype).itemsize
     memory = np.zeros(n_bytes + 64, dtype=np.uint8)
     return memory[-memory.ctypes.data % 64 :][:n_bytes].view(dtype)
 
 
-def load(values: np.ndarray, start: int) -> Any:
+def load(values: np.ndarray, start: int) -> np.ndarray:
     """Return `COUNT` elements of a contiguous array."""
     return values[int(start) + np.arange(COUNT)]
 
 
-def load_wide(values: np.ndarray, start: int) -> Any:
+def load_wide(values: np.ndarray, start: int) -> np.ndarray:
     return values[int(start) + np.arange(WIDE_COUNT)]
 
 
-def store(values: np.ndarray, start: int, lanes: Any) -> None:
+def store(values: np.ndarray, start: int, lanes: np.ndarray) -> None:
     values[int(start) + np.arange(len(lanes))] = lanes
 
 
-def take(values: np.ndarray, positions: Any) -> Any:
+def take(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return values[positions]
 
 
-def full(value: float) -> Any:
+def full(value: float) -> np.ndarray:
     return np.full(COUNT, float(value))
 
 
-def where(condition: Any, if_true: Any, if_false: Any) -> Any:
+def where(condition: np.ndarray, if_true: np.ndarray, if_false: Numbers) -> np.ndarray:
     return np.where(condition, if_true, if_false)
 
 
 class _Lanes(types.Type):
     """Of floats, booleans or unsigned integers."""
 
-    def __init__(self, dtype: Any, count: int) -> None:
+    def __init__(self, dtype: types.Type, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Lanes({dtype}, {count})")
 
@@ -64,33 +69,55 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _join(builder: Any, elements: list[Any]) -> Any:
+def _join(builder: ir.IRBuilder, elements: list[ir.Value]) -> ir.Value:
     vector = ir.VectorType(elements[0].type, len(elements))(ir.Undefined)
     for lane, element in enumerate(elements):
         vector = builder.insert_element(vector, element, cgutils.int32_t(lane))
     return vector
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, like: _Lanes) -> Any:
+def _spread(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    value: ir.Value,
+    kind: types.Type,
+    like: _Lanes,
+) -> ir.Value:
     """Return lanes as they are, and a number in every lane."""
     if isinstance(kind, _Lanes):
         return value
     return _join(builder, [context.cast(builder, value, kind, like.dtype)] * like.count)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:
+def _address(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    kind: types.Type,
+    array: ir.Value,
+    position: ir.Value,
+) -> ir.Value:
     return builder.gep(
         context.make_array(kind)(context, builder, array).data, [position]
     )
 
 
-def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _load(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    signature: Signature,
+    arguments: Sequence[ir.Value],
+) -> ir.Value:
     start = _address(context, builder, signature.args[0], *arguments[:2])
     vector = context.get_value_type(signature.return_type)
     return builder.load(builder.bitcast(start, vector.as_pointer()), align=1)
 
 
-def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _store(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    signature: Signature,
+    arguments: Sequence[ir.Value],
+) -> ir.Value:
     start, lanes = (
         _address(context, builder, signature.args[0], *arguments[:2]),
         arguments[2],
@@ -99,7 +126,12 @@ def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _take(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _take(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    signature: Signature,
+    arguments: Sequence[ir.Value],
+) -> ir.Value:
     (values, positions), elements = arguments, []
     for lane in map(cgutils.int32_t, range(positions.type.count)):
         at = builder.zext(builder.extract_element(positions, lane), cgutils.intp_t)
@@ -109,13 +141,23 @@ def _take(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return _join(builder, elements)
 
 
-def _full(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _full(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    signature: Signature,
+    arguments: Sequence[ir.Value],
+) -> ir.Value:
     return _spread(
         context, builder, arguments[0], signature.args[0], signature.return_type
     )
 
 
-def _where(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _where(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    signature: Signature,
+    arguments: Sequence[ir.Value],
+) -> ir.Value:
     other = _spread(
         context, builder, arguments[2], signature.args[2], signature.args[1]
     )
@@ -135,7 +177,12 @@ def _define_operator(function: Any, instruction: str) -> None:
         if isinstance(left, _Lanes):
             return _Lanes(types.boolean, left.count) if compares else left
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         kind = signature.args[0]
         right = _spread(context, builder, arguments[1], signature.args[1], kind)
         if not compares:

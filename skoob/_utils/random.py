@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .jit import inlined
+from .types import Seed
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -34,7 +35,7 @@ def draw_below(state: np.ndarray, bound: int) -> int:
     return np.int64(((word >> half) * np.uint64(bound) + carry) >> half)  # type: ignore[return-value]
 
 
-def resolve_seed(random_state: Any) -> int:
+def resolve_seed(random_state: Seed) -> int:
     """Turn a `random_state` argument into one integer."""
     if isinstance(random_state, Integral):
         return int(random_state)

@@ -38,12 +38,12 @@ def require(condition: Any, what: str) -> None:
         )
 
 
-def save_state(attributes: dict[str, Any]) -> dict[str, Any]:
+def save_state(attributes: State) -> State:
     """Return an estimator's attributes in their saved form."""
     return {**_flatten(attributes), _FORMAT_KEY: FORMAT}
 
 
-def load_state(state: dict[str, Any]) -> dict[str, Any]:
+def load_state(state: State) -> State:
     """Return the attributes that `save_state` was given."""
     state = dict(state)
     version = state.pop(_FORMAT_KEY, None)

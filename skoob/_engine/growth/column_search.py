@@ -1,7 +1,5 @@
 """Draws columns for a node, and keeps the best cut that any of them offers."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._utils.jit import index, inlined
@@ -35,8 +33,8 @@ def find_split(
     signs: np.ndarray | None,
     rank_bounds: np.ndarray | None,
     state: np.ndarray,
-    task: Any,
-    search: Any,
+    task: np.record,
+    search: np.record,
 ) -> None:
     """Try `max_features` random columns, and more until one is not constant."""
     columns, rows = scratch.columns, scratch.rows[task.start : task.stop]
@@ -106,7 +104,7 @@ def _try_column(
     state: np.ndarray,
     rows: np.ndarray,
     column: int,
-    search: Any,
+    search: np.record,
 ) -> bool:
     """Search a column by histogram, or at random. Tell whether it varies."""
     codes, n_codes = codes_of(problem, scratch, column)

@@ -1,7 +1,5 @@
 """Grows one tree per bag, depth first, for any task."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._bags import Bags
@@ -180,8 +178,8 @@ def _start_tree(
     limits: Limits,
     scratch: Scratch,
     histogram: Histogram,
-    progress: Any,
-    search: Any,
+    progress: np.record,
+    search: np.record,
     trees: TreeArrays,
 ) -> None:
     n_rows, weight = load_bag(problem, limits, scratch, progress, trees.level_ranks)
@@ -205,9 +203,9 @@ def _split(
     scratch: Scratch,
     reader: SparseReader | None,
     rows: np.ndarray,
-    task: Any,
-    progress: Any,
-    search: Any,
+    task: np.record,
+    progress: np.record,
+    search: np.record,
     trees: TreeArrays,
 ) -> None:
     column, split = search.column, trees.splits[task.node]
@@ -246,7 +244,7 @@ def _between(below: float, above: float) -> float:
 
 @inlined
 def _partition(
-    rows: np.ndarray, codes: np.ndarray, search: Any, spare: np.ndarray
+    rows: np.ndarray, codes: np.ndarray, search: np.record, spare: np.ndarray
 ) -> int:
     """Move the left rows to the front, keeping their order. Return how many."""
     # Lowered by one, the missing code wraps round to the largest.
@@ -264,7 +262,12 @@ def _partition(
 
 @inlined
 def _push(
-    scratch: Scratch, progress: Any, start: int, stop: int, depth: int, n_constant: int
+    scratch: Scratch,
+    progress: np.record,
+    start: int,
+    stop: int,
+    depth: int,
+    n_constant: int,
 ) -> None:
     """Add a node for a span of rows, to be looked at later."""
     task = scratch.pending[progress.n_pending]

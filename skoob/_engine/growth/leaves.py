@@ -1,6 +1,6 @@
 """Writes a node that is not split as a leaf, with its prediction."""
 
-from typing import Any
+import numpy as np
 
 from ..._utils.jit import inlined
 from ..splits.histogram import Histogram
@@ -15,8 +15,8 @@ def end_in_leaf(
     scratch: Scratch,
     histogram: Histogram,
     node: int,
-    progress: Any,
-    search: Any,
+    progress: np.record,
+    search: np.record,
     trees: TreeArrays,
 ) -> None:
     first, size = progress.n_entries - trees.entry_starts[progress.tree], 1
@@ -39,8 +39,8 @@ def end_in_clipped_leaf(
     scratch: Scratch,
     histogram: Histogram,
     node: int,
-    progress: Any,
-    search: Any,
+    progress: np.record,
+    search: np.record,
     trees: TreeArrays,
 ) -> None:
     """End in a leaf within the node's range; of two classes, that is the second's."""
@@ -64,7 +64,9 @@ def end_in_clipped_leaf(
 
 
 @inlined
-def write_entry(trees: TreeArrays, progress: Any, output: int, value: float) -> None:
+def write_entry(
+    trees: TreeArrays, progress: np.record, output: int, value: float
+) -> None:
     trees.entry_outputs[progress.n_entries] = output
     trees.entry_values[progress.n_entries] = value
     progress.n_entries += 1

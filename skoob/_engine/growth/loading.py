@@ -1,7 +1,5 @@
 """Readies a tree's bag for growing: its rows, their weights and their levels' ranks."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._utils.jit import index, inlined
@@ -13,7 +11,11 @@ from .workspace import Limits, Problem, Scratch
 
 @inlined
 def load_bag(
-    problem: Problem, limits: Limits, scratch: Scratch, progress: Any, ranks: np.ndarray
+    problem: Problem,
+    limits: Limits,
+    scratch: Scratch,
+    progress: np.record,
+    ranks: np.ndarray,
 ) -> tuple[int, float]:
     """List, weigh and code a tree's rows. Return their number and their weight."""
     counts = problem.counts[progress.tree]

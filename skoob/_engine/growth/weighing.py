@@ -1,7 +1,5 @@
 """Gives a bag's rows fixed-point weights, and gathers those of a node."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._utils.jit import index, inlined, lowest_bit
@@ -23,7 +21,7 @@ def weigh_rows(
     scratch: Scratch,
     rows: np.ndarray,
     counts: np.ndarray,
-    progress: Any,
+    progress: np.record,
 ) -> float:
     """Give the bag's rows fixed-point weights, and return their sum."""
     weights, total = scratch.floats, 0.0
@@ -114,7 +112,7 @@ def load_classes(
     scratch: Scratch,
     rows: np.ndarray,
     histogram: Histogram,
-    search: Any,
+    search: np.record,
 ) -> None:
     """Gather the node's rows, numbering only the classes that it holds."""
     class_sums = scratch.class_sums
@@ -146,8 +144,8 @@ def load_targets(
     scratch: Scratch,
     rows: np.ndarray,
     histogram: Histogram,
-    progress: Any,
-    search: Any,
+    progress: np.record,
+    search: np.record,
 ) -> None:
     """Gather the node's rows, with targets centred and scaled to the node's range."""
     origin = problem.targets[rows[0]]

@@ -261,7 +261,7 @@ def _attribute(
 
 @inlined
 def _pass_down(
-    split: Any, tile: Tile, rule: _Rule, ratio: float, depth: int, scratch: _Scratch
+    split: np.void, tile: Tile, rule: _Rule, ratio: float, depth: int, scratch: _Scratch
 ) -> None:
     """Find each row's s after an edge, and multiply by the edge's change in f."""
     edge, cells = scratch.path[depth], tile.flat[column_offset(tile, split) :]

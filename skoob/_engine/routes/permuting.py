@@ -10,7 +10,7 @@ Sparse rows are spread into a block that has only the columns that one tree read
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -243,14 +243,14 @@ def _look_up_entries(trees: TreeArrays, tree: int, reached: np.ndarray) -> None:
 
 
 @inlined
-def _column(split: Any, source: _Source) -> int:
+def _column(split: np.void, source: _Source) -> int:
     """Return a split's column; a leaf, read as a split, gets a valid one too."""
     return min(index(split_column(split)), index(len(source.feature_of) - 1))
 
 
 @inlined
 def _turns_right(
-    split: Any, source: _Source, slot: int, column: int, has_missing: bool
+    split: np.void, source: _Source, slot: int, column: int, has_missing: bool
 ) -> bool:
     return goes_right(split, source.flat[source.bases[slot] + column], has_missing)
 

@@ -7,7 +7,7 @@ have to wait for another's. Sparse rows are partitioned all the way down.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -67,7 +67,7 @@ def _new_scratch(n_rows: int) -> _Scratch:
 
 @inlined
 def _partition(
-    split: Any, tile: Tile, rows: np.ndarray, rights: np.ndarray, parted: np.ndarray
+    split: np.void, tile: Tile, rows: np.ndarray, rights: np.ndarray, parted: np.ndarray
 ) -> int:
     """Copy the left rows to the front of `parted` and the others to its back."""
     column, threshold = tile.flat[column_offset(tile, split) :], split["threshold"]

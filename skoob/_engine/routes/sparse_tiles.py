@@ -4,11 +4,12 @@ Trees on such a table are long chains, in which each split takes off a few rows.
 the rows that go the way of zero stay where they are, and only the others are moved.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils.jit import index, inlined
+from ..._utils.types import Sparse
 from ..splits.sparse import CELLS_PER_SEARCH, last_up_to
 from ..trees.nodes import goes_right, split_column
 
@@ -31,7 +32,7 @@ class SparseTile(NamedTuple):
     flat: np.ndarray
 
 
-def make_sparse_tile(values: Any, start: int, stop: int) -> SparseTile:
+def make_sparse_tile(values: Sparse, start: int, stop: int) -> SparseTile:
     """Lay out rows `start` to `stop`, in which no cell may be stored twice."""
     block, n_rows = values[start:stop].tocsc(), stop - start
     full = np.flatnonzero(np.diff(block.indptr) > (n_rows - 1) // _ROWS_PER_CELL)
@@ -49,7 +50,7 @@ def make_sparse_tile(values: Any, start: int, stop: int) -> SparseTile:
 
 @inlined
 def part_from_zero(
-    split: Any,
+    split: np.void,
     tile: SparseTile,
     order: np.ndarray,
     places: np.ndarray,
@@ -71,7 +72,7 @@ def part_from_zero(
 
 @inlined
 def _find_parting(
-    split: Any,
+    split: np.void,
     tile: SparseTile,
     order: np.ndarray,
     places: np.ndarray,

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..._utils.jit import index, inlined, read_only
 from ..._utils.parallel import spans
+from ..._utils.types import Matrix
 from ..trees.nodes import TreeArrays, Trees
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 256, 2**15, 2**21
@@ -70,7 +71,7 @@ def make_tile(routes: Routes, start: int, stop: int) -> Tile:
     )
 
 
-def tile_spans(values: Any) -> list[tuple[int, int]]:
+def tile_spans(values: Matrix) -> list[tuple[int, int]]:
     """Cut a matrix's rows into tiles of about equal size."""
     n_rows, n_columns = values.shape
     fitting = n_rows if sparse.issparse(values) else _MOST_CELLS // n_columns
@@ -80,7 +81,7 @@ def tile_spans(values: Any) -> list[tuple[int, int]]:
 
 
 def tiles_for(
-    values: Any, rows: np.ndarray, starts: np.ndarray
+    values: Matrix, rows: np.ndarray, starts: np.ndarray
 ) -> Iterator[tuple[int, int, np.ndarray]]:
     """Yield each tile's bounds, and the span of each tree's ascending `rows` in it."""
     pieces = tile_spans(values)
@@ -95,7 +96,7 @@ def tiles_for(
 
 
 @inlined
-def column_offset(tile: Tile, split: Any) -> int:
+def column_offset(tile: Tile, split: np.void) -> int:
     """Return where a split's column starts. A leaf gets a valid place too."""
     return index(tile.offsets[split["test"]])
 

@@ -4,16 +4,15 @@ That is so unless rows or classes have weights. Each class's term of the impurit
 then looked up, and sums over the classes can be kept up to date without drift.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ..._utils.jit import index, inlined
+from .histogram import Histogram
 
 
 @inlined
 def scan_entropy(
-    search: Any, bins: np.ndarray, cuts: tuple[int, int], histogram: Any
+    search: np.record, bins: np.ndarray, cuts: tuple[int, int], histogram: Histogram
 ) -> tuple[float, int]:
     """Scan the bins' sums, without a logarithm."""
     sums, terms, left = histogram.sums, histogram.count_terms, histogram.left
@@ -49,7 +48,11 @@ def scan_entropy(
 
 @inlined
 def scan_chained_rows(
-    search: Any, bins: np.ndarray, cuts: tuple[int, int], histogram: Any, by_gini: bool
+    search: np.record,
+    bins: np.ndarray,
+    cuts: tuple[int, int],
+    histogram: Histogram,
+    by_gini: bool,
 ) -> tuple[float, int]:
     """Move one row at a time to the left, at a cost that ignores the class count."""
     terms, left, shift = histogram.count_terms, histogram.left, search.count_shift

@@ -105,7 +105,7 @@ def _skip_like_first(n_rows: int, histogram: Histogram) -> int:
 
 @inlined
 def fill(
-    search: Any,
+    search: np.record,
     weights: np.ndarray,
     targets: np.ndarray,
     n_codes: int,
@@ -141,7 +141,7 @@ def fill(
 
 @inlined
 def top_up_first(
-    search: Any, bins: np.ndarray, n_skipped: int, histogram: Histogram
+    search: np.record, bins: np.ndarray, n_skipped: int, histogram: Histogram
 ) -> None:
     """Give the first row's bin the skipped rows: what the node's totals still lack."""
     first, width = np.int64(histogram.codes[0]), search.width
@@ -154,7 +154,7 @@ def top_up_first(
 
 
 @inlined
-def clear(search: Any, bins: np.ndarray, histogram: Histogram) -> None:
+def clear(search: np.record, bins: np.ndarray, histogram: Histogram) -> None:
     sums, width = histogram.sums, 1 if search.chained else search.width
     if width == 2:
         for code in bins:

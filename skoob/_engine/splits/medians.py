@@ -5,7 +5,7 @@ over that order holds the rows on its left, and gives either side's median in a 
 steps.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def load_medians(
     rows: np.ndarray,
     weights: np.ndarray,
     medians: Medians,
-    search: Any,
+    search: np.record,
 ) -> float:
     """Sort the node's rows, set its impurity, and return its weighted median."""
     ordered, positions = medians.targets[: len(rows)], medians.positions
@@ -68,7 +68,7 @@ def load_medians(
 
 @inlined
 def scan_medians(
-    search: Any,
+    search: np.record,
     bins: np.ndarray,
     cuts: tuple[int, int],
     rows: tuple[np.ndarray, np.ndarray],

@@ -5,14 +5,14 @@ sides in order and within that range, and divides the range midway between them.
 are clipped to theirs, so the order holds whatever the splits in between do.
 """
 
-from typing import Any
+import numpy as np
 
 from ..._utils.jit import inlined
 from ..columns.binning import MISSING
 
 
 @inlined
-def admit_cut(search: Any, low_code: int, left: float, right: float) -> bool:
+def admit_cut(search: np.record, low_code: int, left: float, right: float) -> bool:
     """Test a cut's sides, in the units of the node's targets, and note their middle.
 
     A cut that parts only the missing values from the rest needs no order.
@@ -29,7 +29,9 @@ def admit_cut(search: Any, low_code: int, left: float, right: float) -> bool:
 
 
 @inlined
-def divide_range(search: Any, sign: int, left: Any, right: Any) -> None:
+def divide_range(
+    search: np.record, sign: int, left: np.record, right: np.record
+) -> None:
     """Give the children of the chosen split their ranges."""
     left.lowest = right.lowest = search.lowest
     left.highest = right.highest = search.highest
@@ -40,5 +42,5 @@ def divide_range(search: Any, sign: int, left: Any, right: Any) -> None:
 
 
 @inlined
-def clip(search: Any, prediction: float) -> float:
+def clip(search: np.record, prediction: float) -> float:
     return min(max(prediction, search.lowest), search.highest)

@@ -12,6 +12,7 @@ from ..._utils.jit import index, inlined, read_only
 from ..._utils.random import draw_below
 from ..columns.binning import MISSING
 from ..columns.levels import MOST_RANKS
+from .histogram import Histogram
 
 NONE_MISSING, BELOW, ABOVE = -1, 1, 2
 # From here on, it pays to find the threshold's code and compare many rows at once.
@@ -23,7 +24,7 @@ RANK_BOUNDS = read_only(np.arange(MOST_RANKS + 2.0).repeat(2).reshape(-1, 2))
 
 @inlined
 def draw_threshold(
-    search: Any, codes: np.ndarray, bounds: np.ndarray, state: np.ndarray
+    search: np.record, codes: np.ndarray, bounds: np.ndarray, state: np.ndarray
 ) -> int:
     """Set `search.drawn` for codes that differ, and return the missing ones' side.
 
@@ -64,7 +65,7 @@ def code_sides(
 
 
 @inlined
-def sum_above(n_rows: int, classes: int, histogram: Any) -> tuple[Any, int, int]:
+def sum_above(n_rows: int, classes: int, histogram: Histogram) -> tuple[Any, int, int]:
     """Count the rows above, and sum their weight and their targets or second class."""
     codes, weights, targets = histogram.codes, histogram.weights, histogram.targets
     n_above, weight, second = np.int64(0), 0, 0
@@ -77,7 +78,7 @@ def sum_above(n_rows: int, classes: int, histogram: Any) -> tuple[Any, int, int]
 
 
 @inlined
-def place_threshold(search: Any, bounds: np.ndarray) -> None:
+def place_threshold(search: np.record, bounds: np.ndarray) -> None:
     """Turn the winning threshold into a cut between two of its column's codes."""
     if search.low_code != MISSING:
         search.low_code = _last_code_below(bounds, search.threshold)

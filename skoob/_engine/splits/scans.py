@@ -1,7 +1,5 @@
 """Scans a histogram's occupied bins, in order, for the cut that gains most."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._utils.jit import index, inlined
@@ -19,7 +17,7 @@ from .monotonic import admit_cut
 
 @inlined
 def allowed_cuts(
-    search: Any, bins: np.ndarray, histogram: Histogram
+    search: np.record, bins: np.ndarray, histogram: Histogram
 ) -> tuple[int, int]:
     """Return the range of cuts that leave both sides large enough."""
     n_weights = 1 if search.criterion >= SQUARED_ERROR else search.width
@@ -38,7 +36,7 @@ def allowed_cuts(
 
 @inlined
 def scan_two_sums(
-    search: Any,
+    search: np.record,
     bins: np.ndarray,
     cuts: tuple[int, int],
     histogram: Histogram,
@@ -70,7 +68,7 @@ def scan_two_sums(
 
 @inlined
 def scan_poisson(
-    search: Any,
+    search: np.record,
     bins: np.ndarray,
     cuts: tuple[int, int],
     histogram: Histogram,
@@ -96,7 +94,7 @@ def scan_poisson(
 
 @inlined
 def scan_gini(
-    search: Any,
+    search: np.record,
     bins: np.ndarray,
     cuts: tuple[int, int],
     histogram: Histogram,
@@ -127,7 +125,7 @@ def scan_gini(
 
 @inlined
 def scan_weighted_entropy(
-    search: Any,
+    search: np.record,
     bins: np.ndarray,
     cuts: tuple[int, int],
     histogram: Histogram,

@@ -5,7 +5,7 @@ sorted in every lane with no branch, and one pass finds each lane's best cut. Th
 the cuts that the histograms would give, by Gini or squared error.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,12 +57,12 @@ def new_block(n_codes: np.ndarray) -> Block:
 
 
 @inlined
-def suits_lanes(search: Any) -> bool:
+def suits_lanes(search: np.record) -> bool:
     return search.criterion in (GINI, SQUARED_ERROR)
 
 
 @inlined
-def load_block(search: Any, histogram: Histogram, block: Block) -> bool:
+def load_block(search: np.record, histogram: Histogram, block: Block) -> bool:
     """If the node is small, copy its rows. Floats hold fixed-point weights exactly."""
     small = search.n_rows <= block.most_rows and search.width <= _MOST_CLASSES
     if not (small and suits_lanes(search)):
@@ -96,7 +96,7 @@ def gather_lane(
 
 
 @inlined
-def search_lanes(search: Any, n_lanes: int, block: Block) -> None:
+def search_lanes(search: np.record, n_lanes: int, block: Block) -> None:
     """Keep the best cut of the gathered columns in `search` if it wins."""
     _sort(block.keys, search.n_rows)
     any_missing = 0
@@ -122,7 +122,7 @@ def search_lanes(search: Any, n_lanes: int, block: Block) -> None:
 
 
 @inlined
-def _code(block: Block, rank: int, lane: int) -> Any:
+def _code(block: Block, rank: int, lane: int) -> np.int64:
     return np.int64(block.keys[index(rank * N_COLUMNS + lane)]) >> _POSITION_BITS
 
 
@@ -153,13 +153,13 @@ def _sort(keys: np.ndarray, n_rows: int) -> None:
 
 
 @inlined
-def _ordered(first: Any, second: Any) -> tuple[Any, Any]:
+def _ordered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     swapped = first > second
     return lanes.where(swapped, second, first), lanes.where(swapped, first, second)
 
 
 @inlined
-def _scan(search: Any, first_lane: int, missing_right: int, block: Block) -> None:
+def _scan(search: np.record, first_lane: int, missing_right: int, block: Block) -> None:
     """Move the sorted rows to the left one by one, and note each lane's best cut.
 
     A cut gains the squared excess of the left side's sums over its share of the
@@ -201,8 +201,12 @@ def _scan(search: Any, first_lane: int, missing_right: int, block: Block) -> Non
 
 @inlined
 def _pass_classes(
-    weight: Any, slots: Any, left_weight: Any, width: int, block: Block
-) -> Any:
+    weight: np.ndarray,
+    slots: np.ndarray,
+    left_weight: np.ndarray,
+    width: int,
+    block: Block,
+) -> np.ndarray:
     """Add each lane's row to its class, and return the classes' squared excesses."""
     squares = lanes.full(0)
     for slot in range(width):
@@ -215,7 +219,9 @@ def _pass_classes(
 
 
 @inlined
-def _are_large(search: Any, n_left: Any, left_weight: Any) -> Any:
+def _are_large(
+    search: np.record, n_left: np.ndarray, left_weight: np.ndarray
+) -> np.ndarray:
     """Tell in which lanes both sides are large enough for a leaf."""
     n_right = lanes.full(search.n_rows) - n_left
     right_weight = lanes.full(search.weight) - left_weight

@@ -3,12 +3,13 @@
 The bins, and so the trees, are those of the dense table.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ..._utils.jit import index, inlined, read_only
+from ..._utils.types import Sparse
 from ..columns.binning import Binned, bin_cells
 from ..trees.nodes import starts_of
 from .histogram import Histogram, gather_column
@@ -41,7 +42,7 @@ class SparseReader(NamedTuple):
     codes_by_row: np.ndarray  # as a dense table has them, for the node's rows
 
 
-def bin_sparse_columns(X: Any, max_bins: int) -> tuple[Binned, SparseCodes]:
+def bin_sparse_columns(X: Sparse, max_bins: int) -> tuple[Binned, SparseCodes]:
     """Bin each column's stored cells, with one zero to stand for all the others."""
     X = X.tocsc()
     n_rows, n_columns = X.shape

@@ -4,8 +4,6 @@ Weights and targets are fixed-point integers here. Their sums are exact, so a sp
 does not depend on the order of the rows, and they add faster than floats.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ..._utils.jit import inlined, record
@@ -68,7 +66,7 @@ def count_terms(criterion: int, n_classes: int, counts: np.ndarray) -> np.ndarra
 
 @inlined
 def search_column(
-    search: Any,
+    search: np.record,
     column: int,
     n_codes: int,
     n_kept: int,
@@ -89,7 +87,7 @@ def search_column(
 
 
 @inlined
-def _is_mostly_empty(search: Any, n_codes: int) -> bool:
+def _is_mostly_empty(search: np.record, n_codes: int) -> bool:
     """Tell whether a scan of the rows can replace one of far more sums, most zero."""
     n_sums = min(search.n_rows, n_codes) * search.width
     usable = (search.count_shift >= 0) & (search.min_leaf_weight == 0)
@@ -98,7 +96,7 @@ def _is_mostly_empty(search: Any, n_codes: int) -> bool:
 
 @inlined
 def search_at_random(
-    search: Any,
+    search: np.record,
     column: int,
     bounds: np.ndarray,
     n_kept: int,
@@ -128,7 +126,7 @@ def search_at_random(
 
 
 @inlined
-def _try_two_sides(search: Any, column: int, histogram: Histogram) -> None:
+def _try_two_sides(search: np.record, column: int, histogram: Histogram) -> None:
     """Judge the one cut as `scan_two_sums` would, without a histogram."""
     classes, total = np.int64(search.criterion == GINI), search.weight
     n_rows, weight, target = sum_above(search.n_rows, classes, histogram)
@@ -147,7 +145,7 @@ def _try_two_sides(search: Any, column: int, histogram: Histogram) -> None:
 
 @inlined
 def _scan(
-    search: Any,
+    search: np.record,
     column: int,
     bins: np.ndarray,
     histogram: Histogram,

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils.jit import inlined, read_only
 from ..._utils.storage import require, stored
+from ..._utils.types import Numbers
 
 # A row goes to node `child + 1` if its value is above the threshold, else to `child`.
 # `test` is twice the column, plus one if missing values go to `child + 1`.
@@ -21,32 +22,33 @@ LEAF = np.dtype(
 )
 
 
-# These take one node in a kernel, or an array of nodes in Python.
+# One node in a kernel, or an array of nodes in Python.
+type Nodes = np.void | np.ndarray
 
 
 @inlined
-def is_split(node: Any) -> Any:
+def is_split(node: Nodes) -> bool | np.ndarray:
     return node["child"] >= 0
 
 
 @inlined
-def left_child(split: Any) -> Any:
+def left_child(split: Nodes) -> int | np.ndarray:
     """Negative for a leaf, so that `max(node, child)` keeps a row in its leaf."""
     return split["child"]
 
 
 @inlined
-def split_column(split: Any) -> Any:
+def split_column(split: Nodes) -> int | np.ndarray:
     return split["test"] >> 1
 
 
 @inlined
-def missing_goes_right(split: Any) -> Any:
+def missing_goes_right(split: Nodes) -> bool | np.ndarray:
     return split["test"] & 1 == 1
 
 
 @inlined
-def goes_right(split: Any, value: Any, has_missing: bool) -> Any:
+def goes_right(split: Nodes, value: Numbers, has_missing: bool) -> bool | np.ndarray:
     """Apply one split to one value, without a branch that depends on either."""
     if has_missing:
         missing = (value != value) & missing_goes_right(split)
@@ -55,21 +57,31 @@ def goes_right(split: Any, value: Any, has_missing: bool) -> Any:
 
 
 @inlined
-def leaf_entries(leaf: Any) -> tuple[Any, Any]:
+def leaf_entries(leaf: Nodes) -> tuple[int | np.ndarray, int | np.ndarray]:
     """Return where a leaf's entries start among its tree's, and how many it has."""
     return ~leaf["inverted_first"], leaf["size"]
 
 
 @inlined
 def write_split(
-    split: Any, column: Any, threshold: Any, missing_right: Any, child: Any
+    split: Nodes,
+    column: int | np.ndarray,
+    threshold: Numbers,
+    missing_right: bool | np.ndarray,
+    child: int | np.ndarray,
 ) -> None:
     split["threshold"], split["child"] = threshold, child
     split["test"] = 2 * column + missing_right
 
 
 @inlined
-def write_leaf(leaf: Any, weight: Any, impurity: Any, first: Any, size: Any) -> None:
+def write_leaf(
+    leaf: Nodes,
+    weight: Numbers,
+    impurity: Numbers,
+    first: int | np.ndarray,
+    size: int | np.ndarray,
+) -> None:
     leaf["weight"], leaf["impurity"] = weight, impurity
     leaf["inverted_first"], leaf["size"] = ~first, size
 

@@ -48,7 +48,9 @@ class Votes(NamedTuple):
 
 
 @inlined
-def note_leaf(leaves: np.ndarray, entry_start: int, node: int, reached: Any) -> None:
+def note_leaf(
+    leaves: np.ndarray, entry_start: int, node: int, reached: np.record
+) -> None:
     """Note a leaf of the tree whose entries begin at `entry_start`."""
     first, n_entries = leaf_entries(leaves[index(node)])
     reached.node, reached.first, reached.n_entries = (
