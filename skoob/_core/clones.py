@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.metrics import accuracy_score
@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._bags import Bags
 from .._data import TrainingSet
 from .._utils.storage import stored
+from .._utils.types import ColumnLike, Params, Rows, TableLike
 from .members import EstimatorMembers
 
 
@@ -22,7 +23,7 @@ from .members import EstimatorMembers
 class CloneLearner:
     """A `Learner` that gives a clone its bag's rows, and no others."""
 
-    estimator: Any
+    estimator: BaseEstimator
     compiled = False
 
     def count_cells(self, n_rows: int, share: float) -> int:
@@ -41,13 +42,15 @@ class CloneLearner:
 class RenumberedMember:
     """A classifier that was fitted on positions in `classes_`, and predicts labels."""
 
-    estimator: Any
+    estimator: BaseEstimator
     classes_: np.ndarray
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         return self.classes_[np.ravel(self.estimator.predict(X)).astype(np.intp)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None
+    ) -> float:
         return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
 
     def __getattr__(self, name: str) -> Any:
@@ -63,13 +66,13 @@ def bag_weights(data: TrainingSet, rows: np.ndarray) -> np.ndarray | None:
 
 
 def fit_clone(
-    estimator: Any,
-    X: Any,
+    estimator: BaseEstimator,
+    X: Rows,
     y: np.ndarray,
     weights: np.ndarray | None,
     seed: int,
     classify: bool,
-) -> Any:
+) -> BaseEstimator:
     """Fit a seeded clone. A bag of one class gets a member that always says so."""
     if classify and (y == y[0]).all():
         return DummyClassifier().fit(X, y)
@@ -86,13 +89,15 @@ def fit_clone(
         raise
 
 
-def _names_classes(estimator: Any) -> bool:
+def _names_classes(estimator: BaseEstimator) -> bool:
     """Test for an argument, such as `class_weight`, that renumbering would misapply."""
     dicts = [each for each in estimator.get_params().values() if isinstance(each, dict)]
     return any(not isinstance(key, str) for each in dicts for key in each)
 
 
-def _fit(member: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
+def _fit(
+    member: BaseEstimator, X: TableLike, y: np.ndarray, weights: np.ndarray | None
+) -> BaseEstimator:
     if weights is None:
         return member.fit(X, y)
     keyword = weight_keyword(member)
@@ -112,10 +117,10 @@ def _fit(member: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
         return member.fit(X, y, **{keyword: weights})
 
 
-def seeded_clone(estimator: Any, seed: int) -> Any:
+def seeded_clone(estimator: BaseEstimator, seed: int) -> BaseEstimator:
     """Clone an estimator with every `random_state` in it set from one seed."""
     twin = clone(estimator)
-    changes: dict[str, Any] = {}
+    changes: Params = {}
     for name in sorted(twin.get_params()):
         if name.endswith("random_state"):
             changes[name] = (seed + len(changes)) % 2**31
@@ -124,7 +129,7 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
     return twin.set_params(**changes)
 
 
-def weight_keyword(estimator: Any) -> str | None:
+def weight_keyword(estimator: BaseEstimator) -> str | None:
     """Return the argument of `fit` that takes weights without routing, if any."""
     if not hasattr(estimator, "steps"):
         accepts = has_fit_parameter(estimator, "sample_weight")
@@ -136,7 +141,7 @@ def weight_keyword(estimator: Any) -> str | None:
     return inner and f"{name}__{inner}"
 
 
-def final_step(estimator: Any) -> Any:
+def final_step(estimator: BaseEstimator) -> BaseEstimator:
     """Return the end of a pipeline, or the estimator itself."""
     return (
         final_step(estimator.steps[-1][1]) if hasattr(estimator, "steps") else estimator

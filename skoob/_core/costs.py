@@ -1,16 +1,16 @@
 """Reads what each kind of mistake costs."""
 
 import reprlib
-from typing import Any
 
 import numpy as np
 
 from .._data import Target
+from .._utils.types import Costs, Label
 
 COST_TYPES = (dict, list, tuple, np.ndarray)
 
 
-def read_costs(given: Any, target: Target) -> np.ndarray:
+def read_costs(given: Costs, target: Target) -> np.ndarray:
     """Return a matrix by true and predicted class, less the right answer's cost."""
     labels = target.classes.tolist()
     try:
@@ -33,7 +33,7 @@ def read_costs(given: Any, target: Target) -> np.ndarray:
     return costs
 
 
-def _spell_out(given: Any, labels: list[Any]) -> Any:
+def _spell_out(given: Costs, labels: list[Label]) -> Costs:
     """Turn a dict into a matrix, in which a mistake that is not listed costs 1."""
     if not isinstance(given, dict):
         return given

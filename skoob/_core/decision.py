@@ -13,6 +13,7 @@ from scipy.special import expit, logit
 from .._bags import CrossFitted, Folds, cross_fit
 from .._data import TrainingSet
 from .._utils.storage import stored
+from .._utils.types import Label, Numbers
 from .costs import COST_TYPES, read_costs
 from .metrics import Metric, Predictions
 from .scoring import make_metric, positive_class
@@ -151,7 +152,11 @@ class DecisionLearner:
 
     @classmethod
     def read(
-        cls, calibration: Any, threshold: Any, pos_label: Any, data: TrainingSet
+        cls,
+        calibration: str | None,
+        threshold: Any,
+        pos_label: Label,
+        data: TrainingSet,
     ) -> DecisionLearner:
         positive = positive_class(data, pos_label) or 0
         if isinstance(threshold, COST_TYPES):
@@ -282,7 +287,7 @@ def _finite_logit(share: float) -> float:
     return float(logit(np.clip(share, 1e-12, 1 - 1e-12)))
 
 
-def _log_odds(shares: Any, smoothing: float) -> Any:
+def _log_odds(shares: Numbers, smoothing: float) -> np.ndarray:
     return np.log((shares + smoothing) / (1 - shares + smoothing))
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._bags import BagPlan, Bags
 from .._data import Schema, Table, TrainingSet
@@ -45,7 +46,7 @@ class Ensemble:
         for members in self.parts:
             members.require_match(self.schema)
 
-    def estimators(self) -> list[Any]:
+    def estimators(self) -> list[BaseEstimator]:
         return [one for part in self.parts for one in part.estimators(self.schema)]
 
     def mean_outputs(self, table: Table, n_jobs: int | None) -> np.ndarray:

@@ -16,7 +16,7 @@ from typing import (
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import get_tags, metadata_routing
+from sklearn.utils import Tags, get_tags, metadata_routing
 from sklearn.utils.validation import validate_data
 
 import skoob
@@ -24,7 +24,9 @@ import skoob
 from .._data import Schema, Table, TrainingSet
 from .._data.table import are_records, column_labels, read_records
 from .._utils.arguments import Rules
+from .._utils.migration.state import State
 from .._utils.storage import load_state, save_state
+from .._utils.types import Params, TableLike
 
 
 def atomic[Function: Callable[..., Any]](fit: Function) -> Function:
@@ -45,7 +47,7 @@ def atomic[Function: Callable[..., Any]](fit: Function) -> Function:
     return cast(Function, guarded)
 
 
-def shallow_copy(estimator: Any) -> Any:
+def shallow_copy(estimator: BaseEstimator) -> BaseEstimator:
     """Copy an estimator's attributes, without a trip through its saved form."""
     twin = object.__new__(type(estimator))
     vars(twin).update(vars(estimator))
@@ -87,7 +89,7 @@ class Estimator(BaseEstimator, _AutoRequest):
             self.classes_ = data.target.classes
         self._is_fitted = True
 
-    def _table(self, X: Any, schema: Schema | None = None) -> Table:
+    def _table(self, X: TableLike, schema: Schema | None = None) -> Table:
         """Check `X` against the columns seen in `fit`."""
         self._check_labels(X)
         names = vars(self).get("feature_names_in_")
@@ -105,7 +107,7 @@ class Estimator(BaseEstimator, _AutoRequest):
             validate_data(self, X, skip_check_array=True, reset=False)
         return table
 
-    def _check_labels(self, X: Any) -> None:
+    def _check_labels(self, X: TableLike) -> None:
         """Compare column names that are not strings, which scikit-learn ignores."""
         self._require_fit()
         fitted = vars(self).get("_column_labels", ())
@@ -138,24 +140,24 @@ class Estimator(BaseEstimator, _AutoRequest):
         """Format 2 names this method, if the model holds a user's function."""
         return cls.__new__(cls)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         # A warm start can rebuild the pool of votes from the members.
         unsaved = {"_pool": None} if "_pool" in vars(self) else {}
         return save_state(vars(self) | unsaved)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         self.__dict__.update(load_state(state))
 
 
 class DefaultEstimatorMixin:
     """Lets a grid set `estimator__...` while `estimator` is None."""
 
-    estimator: Any
+    estimator: BaseEstimator
 
-    def _default_estimator(self) -> Any:
+    def _default_estimator(self) -> BaseEstimator:
         raise NotImplementedError
 
-    def _member(self) -> Any:
+    def _member(self) -> BaseEstimator:
         """Return `estimator`, or else the default."""
         return self._default_estimator() if self.estimator is None else self.estimator
 
@@ -167,13 +169,13 @@ class DefaultEstimatorMixin:
         return super().set_params(**params)  # type: ignore[misc]
 
 
-def override(estimator: Any, **arguments: Any) -> Any:
+def override(estimator: BaseEstimator, **arguments: Any) -> BaseEstimator:
     """Set those of an inner estimator's arguments that are not None."""
     given = {name: value for name, value in arguments.items() if value is not None}
     return estimator.set_params(**given)
 
 
-def adopt_input_tags(tags: Any, inner: Any) -> Any:
+def adopt_input_tags(tags: Tags, inner: BaseEstimator) -> Tags:
     """Say that an estimator accepts the tables that the one inside it does."""
     if hasattr(inner, "__sklearn_tags__") and not isinstance(inner, type):
         accepted = get_tags(inner).input_tags
@@ -183,7 +185,7 @@ def adopt_input_tags(tags: Any, inner: Any) -> Any:
     return tags
 
 
-def _describe_columns(X: Any) -> dict[str, Any]:
+def _describe_columns(X: TableLike) -> Params:
     """Return the attributes by which a fitted estimator knows the columns of `X`."""
     holder = BaseEstimator()
     if _is_two_dimensional(X):

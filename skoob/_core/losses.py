@@ -10,6 +10,7 @@ import numpy as np
 
 from .._engine.trees.votes import Votes, read_number, read_shares
 from .._utils.jit import inlined
+from .._utils.types import Numbers
 
 ZERO_ONE, LINEAR, BRIER, LOG_LOSS, SQUARED_ERROR, ABSOLUTE_ERROR = range(6)
 
@@ -31,7 +32,9 @@ def number_loss(kind: int, error: Any) -> Any:
 
 
 @inlined
-def _probability_loss(kind: int, own: Any, squares: Any, n_classes: int) -> Any:
+def _probability_loss(
+    kind: int, own: Numbers, squares: Numbers, n_classes: int
+) -> Numbers:
     """`own` is the true class's probability, and `squares` the sum of all, squared."""
     if kind == BRIER:
         return (squares - 2 * own + 1) * (0.5 if n_classes == 2 else 1.0)

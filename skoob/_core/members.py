@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
 from .._bags import Bags
@@ -21,6 +22,7 @@ from .._engine.trees.nodes import Trees, join_trees
 from .._engine.trees.votes import Votes, dense_votes, list_rows
 from .._utils.parallel import run_in_order
 from .._utils.storage import require, stored
+from .._utils.types import Matrix, Rows, TableLike
 from .estimator import shallow_copy
 from .sklearn_trees import (
     encode_categories,
@@ -37,7 +39,7 @@ class TreeMembers:
     """skoob's trees. `blank` is an estimator with their arguments, but no tree."""
 
     trees: Trees
-    blank: Any
+    blank: BaseEstimator
     compiled = True
 
     @property
@@ -53,7 +55,7 @@ class TreeMembers:
     def join(self, parts: list[Self]) -> Self:
         return replace(self, trees=join_trees([part.trees for part in parts]))
 
-    def estimators(self, schema: Schema | None) -> list[Any]:
+    def estimators(self, schema: Schema | None) -> list[BaseEstimator]:
         fitted = [shallow_copy(self.blank) for _ in range(len(self))]
         for position, tree in enumerate(fitted):
             tree._trees = self.trees.select(position, position + 1)
@@ -84,7 +86,7 @@ class EstimatorMembers:
     With `columns`, member m was fitted on those columns of `X` as an array.
     """
 
-    fitted: list[Any]
+    fitted: list[BaseEstimator]
     classes: np.ndarray
     columns: list[np.ndarray] | None = None
 
@@ -106,7 +108,7 @@ class EstimatorMembers:
     def join(self, parts: list[Self]) -> Self:
         return replace(self, fitted=[one for part in parts for one in part.fitted])
 
-    def estimators(self, schema: Schema | None) -> list[Any]:
+    def estimators(self, schema: Schema | None) -> list[BaseEstimator]:
         return list(self.fitted)
 
     def require_match(self, schema: Any) -> None:
@@ -142,7 +144,7 @@ class EstimatorMembers:
         return table
 
     def predict(
-        self, member: int, X: Any, rows: np.ndarray | None = None
+        self, member: int, X: Rows, rows: np.ndarray | None = None
     ) -> np.ndarray:
         """Predict rows of `inputs` with one member.
 
@@ -164,19 +166,19 @@ class EstimatorMembers:
             )
         return predictions
 
-    def apply(self, member: int, X: Any) -> np.ndarray:
+    def apply(self, member: int, X: Rows) -> np.ndarray:
         """Return the leaves of these rows in a tree, by its own library's routing."""
         return self.fitted[member].apply(self.own_columns(member, X))
 
-    def own_columns(self, member: int, X: Any) -> Any:
+    def own_columns(self, member: int, X: Rows) -> Rows:
         return X if self.columns is None else as_array(X)[:, self.columns[member]]
 
-    def _align(self, estimator: Any, shares: np.ndarray) -> np.ndarray:
+    def _align(self, estimator: BaseEstimator, shares: np.ndarray) -> np.ndarray:
         aligned = np.zeros((len(shares), self.n_outputs))
         aligned[:, self._outputs(estimator)] = shares
         return aligned
 
-    def _outputs(self, estimator: Any) -> np.ndarray:
+    def _outputs(self, estimator: BaseEstimator) -> np.ndarray:
         """Return the ensemble's output for each of the member's."""
         if not len(self.classes):
             return np.zeros(1, dtype=np.intp)
@@ -196,18 +198,18 @@ class EncodedMembers(EstimatorMembers):
         )
 
     def predict(
-        self, member: int, X: Any, rows: np.ndarray | None = None
+        self, member: int, X: Rows, rows: np.ndarray | None = None
     ) -> np.ndarray:
         tree = self.fitted[member]
         if len(self.classes):
             return tree.predict_proba(X, check_input=False)
         return tree.predict(X, check_input=False)[:, None]
 
-    def apply(self, member: int, X: Any) -> np.ndarray:
+    def apply(self, member: int, X: Rows) -> np.ndarray:
         return self.fitted[member].apply(X, check_input=False)
 
 
-def read_members(fitted: Any) -> EstimatorMembers:
+def read_members(fitted: BaseEstimator) -> EstimatorMembers:
     """Return the members of a scikit-learn ensemble, which know classes by position."""
     classes = np.arange(len(getattr(fitted, "classes_", ())))
     if has_categories(fitted):
@@ -223,14 +225,14 @@ def _route_bags(routes: Routes, bags: Bags) -> Iterator[Votes]:
     return (votes.select(tree, tree + 1) for tree in range(votes.n_members))
 
 
-def as_array(X: Any) -> Any:
+def as_array(X: TableLike) -> Matrix:
     """Return `X` as scikit-learn's own ensembles hand it to their members."""
     return check_array(
         X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False
     )
 
 
-def _as_float32(X: Any) -> tuple[Any, bool]:
+def _as_float32(X: TableLike) -> tuple[Matrix, bool]:
     X = Table(X).matrix if sparse.issparse(X) else X
     values = check_array(
         X, accept_sparse="csr", dtype=np.float32, ensure_all_finite="allow-nan"

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from .._data import Target
+from .._utils.types import ColumnLike, TableLike
 from .losses import LOSSES, ZERO_ONE, rank_cells, roc_auc, row_losses
 from .ties import tie_cases
 
@@ -113,7 +114,11 @@ class Metric:
         return self.of_model(model, _Rows(np.arange(len(y))), y, predictions.weights)
 
     def of_model(
-        self, model: Any, X: Any, y: Any, weights: np.ndarray | None = None
+        self,
+        model: BaseEstimator,
+        X: TableLike,
+        y: ColumnLike,
+        weights: np.ndarray | None = None,
     ) -> float:
         """Score a fitted model that knows the training classes."""
         if not self.by_position or self.positive is None:
@@ -126,7 +131,13 @@ class Metric:
         numbered = _NumberedClassifier(model, reverse=self.positive == 0)
         return self._ask(numbered, X, numbered.number(y), weights)
 
-    def _ask(self, model: Any, X: Any, y: Any, weights: np.ndarray | None) -> float:
+    def _ask(
+        self,
+        model: BaseEstimator,
+        X: TableLike,
+        y: ColumnLike,
+        weights: np.ndarray | None,
+    ) -> float:
         if weights is None or self.name == "neg_max_error" or np.ptp(weights) == 0:
             score = self.scorer(model, X, y)
         else:
@@ -139,7 +150,9 @@ class Metric:
             )
         return float(score)
 
-    def _weighted(self, model: Any, X: Any, y: Any, weights: np.ndarray) -> Any:
+    def _weighted(
+        self, model: BaseEstimator, X: TableLike, y: ColumnLike, weights: np.ndarray
+    ) -> float:
         try:
             # With routing on, a scorer would refuse weights that it did not request.
             with config_context(enable_metadata_routing=False):
@@ -238,7 +251,7 @@ class _Rows:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, rows: Any) -> _Rows:
+    def __getitem__(self, rows: np.ndarray) -> _Rows:
         if not isinstance(rows, np.ndarray | slice):
             self.__array__()
         return _Rows(self.positions[rows])
@@ -276,23 +289,23 @@ class _StoredClassifier(ClassifierMixin, BaseEstimator):
 class _NumberedClassifier(ClassifierMixin, BaseEstimator):
     """Shows a model's classes as 0, 1, ..., or two of them as 1 and 0."""
 
-    def __init__(self, model: Any, reverse: bool) -> None:
+    def __init__(self, model: BaseEstimator, reverse: bool) -> None:
         self.model, self.reverse = model, reverse
         self.classes_ = np.arange(len(model.classes_))
 
-    def number(self, labels: Any) -> np.ndarray:
+    def number(self, labels: ColumnLike) -> np.ndarray:
         """Return the labels' numbers; -1 for one that the model does not know."""
         labels, known = np.asarray(labels), self.model.classes_
         at = np.searchsorted(known, labels).clip(max=len(known) - 1)
         return np.where(known[at] == labels, 1 - at if self.reverse else at, -1)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         return self.number(self.model.predict(X))
 
     @available_if(lambda self: hasattr(self.model, "predict_proba"))
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         return self.model.predict_proba(X)[:, :: -1 if self.reverse else 1]
 
     @available_if(lambda self: hasattr(self.model, "decision_function"))
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: TableLike) -> np.ndarray:
         return self.model.decision_function(X) * (-1 if self.reverse else 1)

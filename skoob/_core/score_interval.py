@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -13,6 +12,7 @@ from .._data import Target, TrainingSet
 from .._data.target import ClassTarget
 from .._data.training_set import effective_count
 from .._utils.storage import require, stored
+from .._utils.types import Params
 from .ensemble import Ensemble
 from .members import vote
 from .metrics import Metric, Predictions
@@ -36,7 +36,7 @@ class ScoredRows:
     groups: np.ndarray | None  # the plan's units
     decisions: np.ndarray | None
     cases: np.ndarray | None
-    metric: dict[str, Any]  # its fields; a named scorer is looked up again
+    metric: Params  # its fields; a named scorer is looked up again
     member_score: float  # of one member alone
 
     @classmethod
@@ -69,7 +69,9 @@ class ScoredRows:
         name = self.metric["name"]
         return Metric(**self.metric | ({"scorer": get_scorer(name)} if name else {}))
 
-    def predictions(self, outputs: np.ndarray, classes: Any) -> Predictions:
+    def predictions(
+        self, outputs: np.ndarray, classes: np.ndarray | None
+    ) -> Predictions:
         """Return the rows with their `outputs`; a regression has no `classes`."""
         if classes is None:
             target = Target(self.y, np.empty(0))

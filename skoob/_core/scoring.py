@@ -9,10 +9,12 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer, make_scorer
 
 from .._data import TrainingSet
 from .._utils.arguments import is_several
+from .._utils.types import Label, Scorer
 from .clones import final_step
 from .losses import LOSSES
 from .metrics import Metric, Predictions
@@ -27,7 +29,7 @@ _RESPONSES: dict[str, Any] = {
 _named_scorer = cache(get_scorer)  # It copies the scorer, which a small fit notices.
 
 
-def positive_class(data: TrainingSet, pos_label: Any = None) -> int | None:
+def positive_class(data: TrainingSet, pos_label: Label | None = None) -> int | None:
     """Return the position of the positive class; None unless there are two classes.
 
     It is `pos_label`; else 1 or True, as in scikit-learn's metrics; else the rarer,
@@ -48,7 +50,7 @@ def positive_class(data: TrainingSet, pos_label: Any = None) -> int | None:
     return int(sizes[1] <= sizes[0])
 
 
-def find_pos_label(estimator: Any) -> Any:
+def find_pos_label(estimator: BaseEstimator) -> Label:
     """Return the `pos_label` of an estimator, or of one that it wraps or ends in."""
     last = final_step(estimator)
     if last is None or hasattr(last, "pos_label"):
@@ -56,7 +58,9 @@ def find_pos_label(estimator: Any) -> Any:
     return find_pos_label(getattr(last, "estimator", None))
 
 
-def make_metrics(scoring: Any, data: TrainingSet, pos_label: Any) -> dict[str, Metric]:
+def make_metrics(
+    scoring: Any, data: TrainingSet, pos_label: Label
+) -> dict[str, Metric]:
     """Return the metrics by name, in order. A lone callable is named "score"."""
     if not is_several(scoring):
         scoring = {scoring if isinstance(scoring, str) else "score": scoring}
@@ -65,7 +69,9 @@ def make_metrics(scoring: Any, data: TrainingSet, pos_label: Any) -> dict[str, M
     return {name: make_metric(one, data, pos_label) for name, one in scoring.items()}
 
 
-def make_metric(scoring: Any, data: TrainingSet, pos_label: Any = None) -> Metric:
+def make_metric(
+    scoring: Scorer | None, data: TrainingSet, pos_label: Label | None = None
+) -> Metric:
     """Read a scorer, its name, or a metric of scikit-learn or imbalanced-learn.
 
     None is accuracy, or R² for regression.
@@ -113,7 +119,7 @@ def _rehearse(metric: Metric, data: TrainingSet) -> Metric:
 
 
 def _read_callable(
-    function: Callable[..., Any], data: TrainingSet, positive: int | None
+    function: Callable[..., float], data: TrainingSet, positive: int | None
 ) -> Metric:
     """Tell a scorer from a function of (y_true, y_pred) by its arguments."""
     signature = inspect.signature(function)

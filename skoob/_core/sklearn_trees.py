@@ -5,10 +5,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import check_random_state
 
 from .._engine.trees.nodes import LEAF, SPLIT, Trees, starts_of, write_leaf, write_split
+from .._utils.types import ColumnLike, TableLike
 
 _TREE_CLASSES = {
     "DecisionTreeClassifier",
@@ -30,22 +31,22 @@ _NODE_FIELDS = {
 _CATEGORY_FIELDS = {"left_cat_bitset", "split_kind"}
 
 
-def _is_sklearn_class(estimator: Any, names: set[str]) -> bool:
+def _is_sklearn_class(estimator: BaseEstimator, names: set[str]) -> bool:
     """Test for one of scikit-learn's own classes: a subclass may behave otherwise."""
     kind = type(estimator)
     return kind.__name__ in names and kind.__module__.startswith("sklearn.")
 
 
-def is_tree(estimator: Any) -> bool:
+def is_tree(estimator: BaseEstimator) -> bool:
     return _is_sklearn_class(estimator, _TREE_CLASSES) and estimator.n_outputs_ == 1
 
 
-def has_categories(estimator: Any) -> bool:
+def has_categories(estimator: BaseEstimator) -> bool:
     """Test for a fitted tree or forest that encodes categorical columns itself."""
     return getattr(estimator, "is_categorical_", None) is not None
 
 
-def is_plain_tree(estimator: Any) -> bool:
+def is_plain_tree(estimator: BaseEstimator) -> bool:
     """Test for a tree with no kind of split that the kernels do not know."""
     return (
         is_tree(estimator)
@@ -58,12 +59,12 @@ def _is_known_layout(node: np.dtype) -> bool:
     return set(node.names or ()) - _CATEGORY_FIELDS == _NODE_FIELDS
 
 
-def encode_categories(forest: Any, X: Any) -> np.ndarray:
+def encode_categories(forest: BaseEstimator, X: TableLike) -> np.ndarray:
     """Return `X` as a forest with categorical columns hands it to its trees."""
     return forest._validate_X_predict(X)
 
 
-def node_order(tree: Any) -> np.ndarray:
+def node_order(tree: BaseEstimator) -> np.ndarray:
     """List a tree's nodes as `import_tree` numbers them: siblings side by side."""
     inner = np.flatnonzero(tree.tree_.children_left >= 0)
     order = np.zeros(2 * len(inner) + 1, dtype=np.intp)
@@ -73,7 +74,11 @@ def node_order(tree: Any) -> np.ndarray:
 
 
 def import_tree(
-    tree: Any, columns: np.ndarray, n_columns: int, outputs: np.ndarray, n_outputs: int
+    tree: BaseEstimator,
+    columns: np.ndarray,
+    n_columns: int,
+    outputs: np.ndarray,
+    n_outputs: int,
 ) -> Trees:
     """Convert a plain tree that read `columns` and predicts `outputs`.
 
@@ -113,12 +118,12 @@ def import_tree(
 
 
 def build_tree(
-    blank: Any,
+    blank: BaseEstimator,
     nodes: dict[str, np.ndarray],
     values: np.ndarray,
     depth: int,
     n_columns: int,
-) -> Any:
+) -> BaseEstimator:
     """Make an unfitted tree a fitted one, from its nodes' fields and predictions."""
     from sklearn.tree._tree import NODE_DTYPE, Tree
 
@@ -148,26 +153,26 @@ def build_tree(
     return blank
 
 
-def is_forest(ensemble: Any) -> bool:
+def is_forest(ensemble: BaseEstimator) -> bool:
     families, tasks = ["RandomForest", "ExtraTrees"], ["Classifier", "Regressor"]
     return _is_sklearn_class(ensemble, {a + b for a in families for b in tasks})
 
 
-def is_bagging(ensemble: Any) -> bool:
+def is_bagging(ensemble: BaseEstimator) -> bool:
     return _is_sklearn_class(ensemble, {"BaggingClassifier", "BaggingRegressor"})
 
 
-def knows_all_bags(ensemble: Any) -> bool:
+def knows_all_bags(ensemble: BaseEstimator) -> bool:
     """After a warm start, `Bagging*` keeps the seeds of its last members only."""
     return not is_bagging(ensemble) or len(ensemble._seeds) == len(ensemble.estimators_)
 
 
-def draw_weights(ensemble: Any) -> np.ndarray | None:
+def draw_weights(ensemble: BaseEstimator) -> np.ndarray | None:
     """Return what the bags were drawn by: `sample_weight` times any class weights."""
     return ensemble._sample_weight
 
 
-def without_members(ensemble: Any) -> tuple[Any, int]:
+def without_members(ensemble: BaseEstimator) -> tuple[BaseEstimator, int]:
     """Return a light copy that still lists the bags, and its number of training rows.
 
     That number is 0 for a forest from `to_sklearn`, which has no bags.
@@ -178,7 +183,7 @@ def without_members(ensemble: Any) -> tuple[Any, int]:
     return light, int(getattr(ensemble, "_n_samples", 0))
 
 
-def select_members(ensemble: Any, start: int, stop: int) -> Any:
+def select_members(ensemble: BaseEstimator, start: int, stop: int) -> BaseEstimator:
     """Return a copy with only these members, which lists only their bags."""
     part = copy.copy(ensemble)
     part.estimators_ = ensemble.estimators_[start:stop]
@@ -189,7 +194,9 @@ def select_members(ensemble: Any, start: int, stop: int) -> Any:
     return part
 
 
-def fit_more_members(ensemble: Any, X: Any, y: Any, **fit_params: Any) -> None:
+def fit_more_members(
+    ensemble: BaseEstimator, X: TableLike, y: ColumnLike, **fit_params: Any
+) -> None:
     """Fit or warm-start an ensemble so that it still lists every bag."""
     if ensemble.warm_start and has_categories(ensemble):
         return _fit_more_categorical_trees(ensemble, X, y, **fit_params)
@@ -199,7 +206,9 @@ def fit_more_members(ensemble: Any, X: Any, y: Any, **fit_params: Any) -> None:
         ensemble._seeds = np.concatenate([earlier_seeds, ensemble._seeds])
 
 
-def _fit_more_categorical_trees(forest: Any, X: Any, y: Any, **fit_params: Any) -> None:
+def _fit_more_categorical_trees(
+    forest: BaseEstimator, X: TableLike, y: ColumnLike, **fit_params: Any
+) -> None:
     """scikit-learn refuses this, lest other rows get other codes. Ours are the same."""
     state, n_fitted = check_random_state(forest.random_state), len(forest.estimators_)
     state.randint(np.iinfo(np.int32).max, size=n_fitted)  # The earlier trees' seeds.

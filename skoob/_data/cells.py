@@ -7,10 +7,11 @@ import numbers
 import re
 import unicodedata
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 from narwhals.dependencies import get_pandas
+
+from .._utils.types import Cell
 
 # The kinds of cell and of column, as messages name them and models save them.
 NUMBERS, DURATIONS, EMPTY = "numbers", "durations", "no values"
@@ -38,7 +39,7 @@ _EPOCHS = {NAIVE: _EPOCH, ZONED: _EPOCH.replace(tzinfo=datetime.UTC)}
 _MICROSECOND = datetime.timedelta(microseconds=1)
 
 
-def read_cell(cell: Any) -> tuple[str, float]:
+def read_cell(cell: Cell) -> tuple[str, float]:
     """Return a cell's kind, and its number, or microseconds, or else NaN."""
     if isinstance(cell, str):
         return _read_text(cell.strip())
@@ -59,7 +60,7 @@ def read_cell(cell: Any) -> tuple[str, float]:
     return LEVELS, np.nan
 
 
-def is_missing(cell: Any) -> bool:
+def is_missing(cell: Cell) -> bool:
     """Test for None, NaN, NaT and NA. A list or the like raises a TypeError."""
     if type(cell) is str:
         return False
@@ -68,7 +69,7 @@ def is_missing(cell: Any) -> bool:
     return cell is None or (pandas and cell is pandas.NA) or bool(cell != cell)
 
 
-def level_name(cell: Any) -> str | None:
+def level_name(cell: Cell) -> str | None:
     """Return the name under which a category is saved; None if it is missing."""
     if type(cell) is str:
         return cell

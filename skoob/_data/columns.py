@@ -6,6 +6,7 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import get_pyarrow, is_pandas_series, is_polars_series
 
+from .._utils.types import Cell, ColumnLike
 from .cells import DURATIONS, NAIVE, NUMBERS, ZONED, is_missing
 
 
@@ -20,7 +21,7 @@ class Column:
     def is_categorical(self) -> bool:
         return isinstance(self._series.dtype, nw.Categorical | nw.Enum)
 
-    def ordered_levels(self) -> list[Any] | None:
+    def ordered_levels(self) -> list[Cell] | None:
         """Return the levels in order, if the type gives them one."""
         if isinstance(dtype := self._series.dtype, nw.Enum):
             return list(dtype.categories)
@@ -70,7 +71,7 @@ class Quantities(NamedTuple):
     values: np.ndarray
 
 
-def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:
+def factorize(column: ColumnLike) -> tuple[np.ndarray, list[Cell]]:
     """Return codes and the distinct values in order of appearance; missing is None."""
     # narwhals has no factorize, and on a long column a library is faster than a dict.
     if is_pandas_series(column):
@@ -94,7 +95,7 @@ def _is_text(column: Any) -> bool:
     return isinstance(dtype, nw.String | nw.Categorical | nw.Enum)
 
 
-def _list_cells(column: Any) -> list[Any]:
+def _list_cells(column: Any) -> list[Cell]:
     if isinstance(column, np.ndarray):
         return column.tolist()
     return nw.from_native(column, series_only=True).to_list()

@@ -4,13 +4,12 @@ Rows are matched by their cells alone. Matching by label too would leave a row's
 opposites in the bag whenever the row is out, and push scores below chance.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 from .._utils.jit import kernel, read_only
 from .._utils.random import member_seeds, scramble
+from .._utils.types import Matrix, Sparse
 from .table import Table
 from .target import Target
 
@@ -108,7 +107,7 @@ def _is_folded(cases: np.ndarray, labels: np.ndarray, y: np.ndarray) -> bool:
     return bool(chance * n_pairs - 2 * n_agreeing > min(5, len(cases) / 8))
 
 
-def _are_improbable(X: Any, distinct: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _are_improbable(X: Matrix, distinct: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Test which rows chance would not repeat, given the `distinct` rows of `X`."""
     n_distinct, n_columns = np.count_nonzero(distinct), X.shape[1]
     expected = np.full(len(rows), n_distinct**2 / 2)
@@ -129,7 +128,7 @@ def row_hashes(table: Table) -> np.ndarray:
     return table.derive("row hashes", lambda: _hash_matrix(table.matrix))
 
 
-def _hash_matrix(X: Any) -> np.ndarray:
+def _hash_matrix(X: Matrix) -> np.ndarray:
     """Hash the rows of a sparse matrix, or of contiguous floats."""
     if sparse.issparse(X):
         return _hash_sparse_rows(X)
@@ -138,7 +137,7 @@ def _hash_matrix(X: Any) -> np.ndarray:
     return hashes
 
 
-def _hash_sparse_rows(X: Any) -> np.ndarray:
+def _hash_sparse_rows(X: Sparse) -> np.ndarray:
     """Hash as `_hash_rows` does, without the dense table, which may not fit."""
     salts = np.arange(1, X.shape[1] + 1, dtype=np.uint64) * _SALT
     cells = np.where(np.isnan(X.data), np.inf, X.data.astype(np.float64) + 0.0)

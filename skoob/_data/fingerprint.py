@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from .._utils.storage import stored
+from .._utils.types import Params
 from .copies import row_hashes
 from .table import is_dataframe, list_columns
 from .training_set import TrainingSet
@@ -29,7 +31,12 @@ class Provenance:
 
     @classmethod
     def of(
-        cls, estimator: Any, ignored: Iterable[str], data: TrainingSet, *, encoded: bool
+        cls,
+        estimator: BaseEstimator,
+        ignored: Iterable[str],
+        data: TrainingSet,
+        *,
+        encoded: bool,
     ) -> Provenance:
         arguments = describe_arguments(estimator.get_params(), ignored)
         digests = _digest_data(data, encoded)
@@ -43,7 +50,7 @@ class Provenance:
             return ["X"]
 
     def require_same(
-        self, estimator: Any, ignored: Iterable[str], data: TrainingSet
+        self, estimator: BaseEstimator, ignored: Iterable[str], data: TrainingSet
     ) -> None:
         """Refuse a warm start whose new members would not belong with the old."""
         now = describe_arguments(estimator.get_params(), ignored)
@@ -78,7 +85,7 @@ def _digest_data(data: TrainingSet, encoded: bool) -> dict[str, str]:
 
 
 def describe_arguments(
-    arguments: dict[str, Any], ignored: Iterable[str] = ()
+    arguments: Params, ignored: Iterable[str] = ()
 ) -> dict[str, str]:
     """Describe each argument that shapes a fit, in text that outlives the process.
 

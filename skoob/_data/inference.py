@@ -1,9 +1,11 @@
 """Decides during `fit` what kind of column each is, and which levels it has."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from .._utils.types import Cell, Label
 from .cells import (
     DATES,
     EMPTY,
@@ -26,7 +28,7 @@ class Inferred(NamedTuple):
     levels: list[str | None] | None = None
 
 
-def infer_column(column: Column, name: Any) -> Inferred:
+def infer_column(column: Column, name: Label) -> Inferred:
     if quantities := column.quantities():
         return Inferred(*quantities)
     codes, cells = factorize(column.native)
@@ -46,7 +48,7 @@ def infer_column(column: Column, name: Any) -> Inferred:
     return inferred
 
 
-def _is_text(cells: list[Any], name: Any) -> bool:
+def _is_text(cells: list[Cell], name: Label) -> bool:
     """Tell text from typed cells, and refuse a mixture or a type that has no use."""
     examples = {}
     for cell in {type(cell): cell for cell in cells if cell is not None}.values():
@@ -60,12 +62,12 @@ def _is_text(cells: list[Any], name: Any) -> bool:
     return LEVELS in examples
 
 
-def _mixed(examples: dict[str, Any], name: Any) -> ValueError:
+def _mixed(examples: Mapping[str, Cell], name: Label) -> ValueError:
     found = " and ".join(f"{kind} ({cell!r})" for kind, cell in examples.items())
     return ValueError(f"Column {name!r} mixes {found}. Convert it to one type.")
 
 
-def _parse(cells: list[Any]) -> Inferred | None:
+def _parse(cells: list[Cell]) -> Inferred | None:
     """Read the cells as quantities, if they are all of one kind."""
     kinds, values = set(), []
     for kind, value in map(read_cell, cells):
@@ -79,7 +81,7 @@ def _parse(cells: list[Any]) -> Inferred | None:
     return Inferred(kinds.pop(), np.array(values)) if len(kinds) == 1 else None
 
 
-def _levels(codes: np.ndarray, cells: list[Any]) -> Inferred:
+def _levels(codes: np.ndarray, cells: list[Cell]) -> Inferred:
     # Several types of missing, or NaNs that are unequal objects, become one.
     names = list(map(level_name, cells))
     levels = list(dict.fromkeys(names))
@@ -91,7 +93,9 @@ def _levels(codes: np.ndarray, cells: list[Any]) -> Inferred:
     return Inferred(LEVELS, codes + 1.0, levels)
 
 
-def _ordered_levels(codes: np.ndarray, cells: list[Any], order: list[Any]) -> Inferred:
+def _ordered_levels(
+    codes: np.ndarray, cells: list[Cell], order: list[Cell]
+) -> Inferred:
     levels = [
         name for name in dict.fromkeys(map(level_name, order)) if name is not None
     ]

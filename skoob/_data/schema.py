@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from .._utils.storage import require, stored
+from .._utils.types import Cell, Label
 from .cells import (
     DATES,
     EMPTY,
@@ -88,7 +89,9 @@ class QuantityEncoder:
         self.kind = kind
         self.accepted = {EMPTY, NAIVE, ZONED} if kind == DATES else {EMPTY, kind}
 
-    def encode(self, cells: Sequence[Any], codes: Any, name: Any) -> list[float]:
+    def encode(
+        self, cells: Sequence[Cell], codes: np.ndarray | None, name: Label
+    ) -> list[float]:
         values = []
         for cell in cells:
             kind, value = read_cell(cell)
@@ -123,7 +126,9 @@ class LevelEncoder:
         for meaning in self.ambiguous:
             del self.by_meaning[meaning]
 
-    def encode(self, cells: Sequence[Any], codes: Any, name: Any) -> list[float]:
+    def encode(
+        self, cells: Sequence[Cell], codes: np.ndarray | None, name: Label
+    ) -> list[float]:
         """Encode cells; `codes` gives each row's cell, or is None for one each."""
         values, unseen = [], []
         for at, cell in enumerate(cells):
@@ -144,7 +149,7 @@ class LevelEncoder:
             )
         return values
 
-    def _warn_of_lost_spelling(self, cells: Sequence[Any], name: Any) -> None:
+    def _warn_of_lost_spelling(self, cells: Sequence[Cell], name: Label) -> None:
         for cell in cells:
             level = None if isinstance(cell, str) else level_name(cell)
             if level is not None and level_meaning(level) in self.ambiguous:
@@ -156,7 +161,7 @@ class LevelEncoder:
                 return
 
     def _warn_of_unseen(
-        self, counts: np.ndarray, n_rows: int, example: Any, name: Any
+        self, counts: np.ndarray, n_rows: int, example: Cell, name: Label
     ) -> None:
         n_unseen = counts.sum()
         if n_unseen == 1 and len(self.by_name) >= MANY_VALUES:

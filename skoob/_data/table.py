@@ -17,6 +17,7 @@ from narwhals.dependencies import (
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from .._utils.types import Label, Matrix, Rows, Sparse, TableLike
 from .cells import EMPTY, LEVELS, NUMBERS
 from .columns import Column, factorize
 from .inference import Inferred, infer_column
@@ -39,7 +40,7 @@ class Table:
     """
 
     def __init__(
-        self, X: Any, schema: Schema | None = None, names: Sequence[Any] = ()
+        self, X: TableLike, schema: Schema | None = None, names: Sequence[Label] = ()
     ) -> None:
         self.raw = _indexable(X)
         self.n_rows = _count_rows(self.raw)
@@ -47,11 +48,11 @@ class Table:
         self._derived: dict[Hashable, Any] = {}
 
     @cached_property
-    def _encoded(self) -> tuple[Any, Schema, bool]:
+    def _encoded(self) -> tuple[Matrix, Schema, bool]:
         return _encode(self.raw, self._schema, self._names or column_labels(self.raw))
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> Matrix:
         """Floats, with NaN and no infinity: contiguous, or sparse by row."""
         return self._encoded[0]
 
@@ -69,7 +70,7 @@ class Table:
         """False if `matrix` holds no NaN."""
         return self._encoded[2]
 
-    def take(self, rows: np.ndarray) -> Any:
+    def take(self, rows: np.ndarray) -> Rows:
         """Return these rows in the user's container."""
         if type(self.raw) is np.ndarray and self.raw.flags.c_contiguous:
             return self.raw.take(rows, axis=0)  # Several times as fast.
@@ -82,11 +83,11 @@ class Table:
         return self._derived[key]
 
 
-def is_dataframe(X: Any) -> bool:
+def is_dataframe(X: TableLike) -> bool:
     return is_pandas_dataframe(X) or is_polars_dataframe(X) or is_pyarrow_table(X)
 
 
-def are_records(X: Any) -> bool:
+def are_records(X: TableLike) -> bool:
     return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
 
 
@@ -136,8 +137,8 @@ def _count_rows(X: Any) -> int:
 
 
 def _encode(
-    X: Any, schema: Schema | None, names: Sequence[Any]
-) -> tuple[Any, Schema, bool]:
+    X: Any, schema: Schema | None, names: Sequence[Label]
+) -> tuple[Matrix, Schema, bool]:
     if sparse.issparse(X) and X.ndim == 2 and X.dtype.kind != "c":
         X = _as_sparse_floats(X)
         numbers = Schema(X.shape[1], [], [], [], [])
@@ -160,7 +161,7 @@ def _encode(
     return values, schema, _check_finite(values, names)
 
 
-def _learn(X: Any, names: Sequence[Any]) -> tuple[np.ndarray, Schema]:
+def _learn(X: Rows, names: Sequence[Label]) -> tuple[np.ndarray, Schema]:
     plain = _plain_columns(X)
     values = _plain_matrix(X, plain)
     kinds, levels, rates = {}, {}, {}
@@ -205,7 +206,7 @@ def _without_lone_levels(found: Inferred) -> Inferred:
     return Inferred(LEVELS, new_codes[codes], levels)
 
 
-def _encode_cells(X: Any, schema: Schema, names: Sequence[Any]) -> np.ndarray:
+def _encode_cells(X: Rows, schema: Schema, names: Sequence[Label]) -> np.ndarray:
     """Encode a few rows, without the cost of taking out each column."""
     if isinstance(X, np.ndarray):
         rows = X.tolist()
@@ -222,7 +223,7 @@ def _encode_cells(X: Any, schema: Schema, names: Sequence[Any]) -> np.ndarray:
     return np.array(columns).T
 
 
-def _encode_columns(X: Any, schema: Schema, names: Sequence[Any]) -> np.ndarray:
+def _encode_columns(X: Rows, schema: Schema, names: Sequence[Label]) -> np.ndarray:
     plain = _plain_columns(X)
     plain[schema.positions] = False
     values = _plain_matrix(X, plain)
@@ -240,7 +241,7 @@ def _encode_columns(X: Any, schema: Schema, names: Sequence[Any]) -> np.ndarray:
     return values
 
 
-def _unreadable(name: Any, error: Exception) -> Exception:
+def _unreadable(name: Label, error: Exception) -> Exception:
     if isinstance(error, OverflowError):
         return ValueError(f"Column {name!r} holds a value beyond float64. Rescale it.")
     return TypeError(
@@ -250,7 +251,7 @@ def _unreadable(name: Any, error: Exception) -> Exception:
     )
 
 
-def _as_array(X: Any) -> np.ndarray:
+def _as_array(X: TableLike) -> np.ndarray:
     array = cells_of(unmask(X))
     if are_records(X):
         raise ValueError(
@@ -279,7 +280,7 @@ def unmask(X: Any) -> Any:
     return np.where(X.mask, missing, X.data) if np.ma.is_masked(X) else X.data
 
 
-def cells_of(X: Any) -> np.ndarray:
+def cells_of(X: TableLike) -> np.ndarray:
     """Return rows as an array, in which numbers beside text stay numbers."""
     try:
         array = np.asarray(X)
@@ -292,7 +293,7 @@ def cells_of(X: Any) -> np.ndarray:
     return np.array(X, dtype=object) if is_text else array
 
 
-def _as_sparse_floats(X: Any) -> Any:
+def _as_sparse_floats(X: Sparse) -> Sparse:
     """Return a copy by row, with each cell stored once, as float32 if that is exact."""
     X = X.copy()
     X.check_format()  # SciPy's conversions trust the indices.
@@ -318,7 +319,7 @@ def densify(X: Any) -> Any:
     return X.toarray()
 
 
-def _plain_columns(X: Any) -> np.ndarray:
+def _plain_columns(X: Rows) -> np.ndarray:
     """Mark the columns that can be converted together, without a look at each."""
     if isinstance(X, np.ndarray):
         return np.full(X.shape[1], X.dtype.kind in "biuf")
@@ -356,7 +357,7 @@ def _plain_matrix(X: Any, plain: np.ndarray) -> np.ndarray:
     return values if values.flags.forc and values.flags.aligned else values.copy()
 
 
-def _check_finite(values: Any, names: Sequence[Any]) -> bool:
+def _check_finite(values: Matrix, names: Sequence[Label]) -> bool:
     """Refuse infinity, and tell whether there is any NaN."""
     flat = values.data if sparse.issparse(values) else values.ravel(order="K")
     has_missing = False
@@ -383,19 +384,19 @@ def take_columns(X: Any, positions: Any) -> Any:
     return X.iloc[:, positions] if is_pandas_dataframe(X) else X[:, positions]
 
 
-def list_columns(X: Any) -> list[Any]:
+def list_columns(X: Rows) -> list[Any]:
     """Return the columns of a dataframe or an array."""
     return [take_columns(X, position) for position in range(X.shape[1])]
 
 
 def _columns_at(
-    X: Any, chosen: np.ndarray, names: Sequence[Any]
-) -> Iterator[tuple[int, Column, Any]]:
+    X: Rows, chosen: np.ndarray, names: Sequence[Label]
+) -> Iterator[tuple[int, Column, Label]]:
     for position in np.flatnonzero(chosen).tolist():
         yield position, Column(take_columns(X, position)), names[position]
 
 
-def column_labels(X: Any) -> list[Any]:
+def column_labels(X: Any) -> list[Label]:
     """Return a dataframe's column names, of any type; none for another table."""
     if is_pandas_dataframe(X):
         return X.columns.tolist()  # Ten times as fast as narwhals.

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from .._utils.types import Label
 from .cells import DURATIONS, EMPTY, NUMBERS, read_cell
 
 _DAY, _YEAR = r"\d\d?(st|nd|rd|th)?", r"(\d\d|\d{4})"
@@ -41,7 +42,7 @@ def is_unparsed(kind: str, cells: list[Any]) -> bool:
     return kind != EMPTY
 
 
-def refuse_measurements(levels: list[str | None], name: Any) -> None:
+def refuse_measurements(levels: list[str | None], name: Label) -> None:
     """Refuse numbers, dates or durations that would lose their order as categories."""
     if len(levels) < MANY_VALUES:
         return

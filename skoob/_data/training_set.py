@@ -15,6 +15,7 @@ from narwhals.dependencies import (
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
+from .._utils.types import Cell, ColumnLike, TableLike
 from .columns import factorize, is_arrow_column
 from .copies import group_copies, number_cases
 from .table import Table, unmask
@@ -76,7 +77,12 @@ def effective_count(weights: np.ndarray, groups: np.ndarray | None) -> float:
 
 
 def read_training_set(
-    X: Any, y: Any, sample_weight: Any, groups: Any, *, classify: bool
+    X: TableLike,
+    y: ColumnLike,
+    sample_weight: ColumnLike | None,
+    groups: ColumnLike | None,
+    *,
+    classify: bool,
 ) -> TrainingSet:
     """Check and encode the arguments of `fit`."""
     if y is None:
@@ -144,7 +150,7 @@ def _nested(name: str) -> ValueError:
     return ValueError(f"{name} holds lists or the like. Pass one entry per row.")
 
 
-def _factorize(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
+def _factorize(values: ColumnLike, name: str) -> tuple[np.ndarray, list[Cell]]:
     try:
         return factorize(values)
     except TypeError as error:
@@ -232,7 +238,7 @@ def _looks_like_a_quantity(classes: np.ndarray, codes: np.ndarray) -> bool:
     return abs(low) > 1 or bool(is_smooth)
 
 
-def _to_floats(values: Any, name: str) -> np.ndarray:
+def _to_floats(values: ColumnLike, name: str) -> np.ndarray:
     array = np.asarray(values)
     if array.dtype.kind == "O":
         codes, found = _factorize(array, name)
@@ -245,7 +251,7 @@ def _to_floats(values: Any, name: str) -> np.ndarray:
     return floats
 
 
-def _encode_target(y: Any) -> Target:
+def _encode_target(y: ColumnLike) -> Target:
     floats = _to_floats(y, "y")
     if np.abs(floats).max() > MAX_TARGET:
         raise ValueError(
@@ -255,7 +261,7 @@ def _encode_target(y: Any) -> Target:
     return Target(floats, classes=np.empty(0))
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+def read_weights(sample_weight: ColumnLike | None, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     if isinstance(sample_weight, numbers.Real):
@@ -275,7 +281,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights / weights.mean()
 
 
-def _read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+def _read_groups(groups: ColumnLike | None, n_rows: int) -> np.ndarray | None:
     if groups is None:
         return None
     distinct, codes = _distinct_values(_one_column(groups, "groups", n_rows), "groups")

@@ -1,9 +1,7 @@
 """Rewrites a compiled forest as one of scikit-learn's."""
 
-from typing import Any
-
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 
 from .._core.sklearn_trees import build_tree
 from .._data.cells import EMPTY
@@ -21,7 +19,9 @@ from .._engine.trees.statistics import node_statistics, tree_depth
 _NO_CHILD, _UNDEFINED = -1, -2
 
 
-def export_forest(forest: Any, n_tried: int, signs: np.ndarray | None) -> Any:
+def export_forest(
+    forest: BaseEstimator, n_tried: int, signs: np.ndarray | None
+) -> BaseEstimator:
     """Return a fitted `RandomForest*` or `ExtraTrees*` with a skoob forest's trees.
 
     Its splits tried `n_tried` columns, under the monotonic constraints `signs`.
@@ -45,7 +45,7 @@ def export_forest(forest: Any, n_tried: int, signs: np.ndarray | None) -> Any:
     return twin
 
 
-def _blank_forest(forest: Any, n_trees: int) -> Any:
+def _blank_forest(forest: BaseEstimator, n_trees: int) -> BaseEstimator:
     # Imported here: it is slow to load, and only an export needs it.
     from sklearn import ensemble
 
@@ -59,13 +59,17 @@ def _blank_forest(forest: Any, n_trees: int) -> Any:
     return twin.set_params(**{name: arguments[name] for name in shared})
 
 
-def _describe_data(twin: Any, forest: Any, classes: np.ndarray | None) -> None:
+def _describe_data(
+    twin: BaseEstimator, forest: BaseEstimator, classes: np.ndarray | None
+) -> None:
     twin.n_features_in_, twin.n_outputs_ = forest.n_features_in_, 1
     if is_classifier(forest):
         twin.classes_, twin.n_classes_ = classes, len(forest.classes_)
 
 
-def _export_tree(blank: Any, trees: Trees, tree: int, thresholds: np.ndarray) -> Any:
+def _export_tree(
+    blank: BaseEstimator, trees: Trees, tree: int, thresholds: np.ndarray
+) -> BaseEstimator:
     span = slice(trees.node_starts[tree], trees.node_starts[tree + 1])
     splits = trees.nodes[span]
     children, is_inner = left_child(splits), is_split(splits)
@@ -85,7 +89,7 @@ def _export_tree(blank: Any, trees: Trees, tree: int, thresholds: np.ndarray) ->
     return build_tree(blank, nodes, statistics.predictions, depth, trees.n_columns)
 
 
-def _require_numbers(forest: Any) -> None:
+def _require_numbers(forest: BaseEstimator) -> None:
     schema = forest._ensemble.schema
     for column, kind in zip(schema.positions, schema.kinds, strict=True):
         if kind != EMPTY:
@@ -96,7 +100,7 @@ def _require_numbers(forest: Any) -> None:
             )
 
 
-def _narrow_thresholds(forest: Any, trees: Trees) -> np.ndarray:
+def _narrow_thresholds(forest: BaseEstimator, trees: Trees) -> np.ndarray:
     """Return each node's threshold for values that have been cast to float32."""
     thresholds = np.full(len(trees.nodes), float(_UNDEFINED))
     inner = np.flatnonzero(is_split(trees.nodes))
@@ -131,6 +135,6 @@ def _narrow(thresholds: np.ndarray) -> np.ndarray:
     return np.where(nearest <= thresholds, nearest, lower)
 
 
-def _name(forest: Any, column: int) -> str:
+def _name(forest: BaseEstimator, column: int) -> str:
     names = getattr(forest, "feature_names_in_", None)
     return str(column) if names is None else repr(names[column])

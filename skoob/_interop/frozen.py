@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from .._core.sklearn_trees import draw_weights, is_tree, knows_all_bags, select_members
 from .._data import TrainingSet
 from .._data.training_set import read_weights
+from .._utils.types import ClassWeight
 from .sklearn_ensembles import read
 from .zero_weights import require_weights_honoured
 
@@ -29,7 +30,7 @@ def not_its_rows() -> ValueError:
     )
 
 
-def require_training_rows(fitted: Any, data: TrainingSet) -> None:
+def require_training_rows(fitted: BaseEstimator, data: TrainingSet) -> None:
     """Check the rows against what the members learnt from their claimed bags."""
     if not knows_all_bags(fitted):
         raise ValueError(
@@ -61,7 +62,7 @@ def require_training_rows(fitted: Any, data: TrainingSet) -> None:
     require_weights_honoured(fitted, data.table.raw, data.y)
 
 
-def with_its_weights(fitted: Any, data: TrainingSet) -> TrainingSet:
+def with_its_weights(fitted: BaseEstimator, data: TrainingSet) -> TrainingSet:
     """Return the rows with the `sample_weight` that the ensemble was fitted with."""
     weights, by_class = draw_weights(fitted), getattr(fitted, "class_weight", None)
     if weights is not None and by_class not in (None, "balanced_subsample"):
@@ -81,7 +82,7 @@ def with_its_weights(fitted: Any, data: TrainingSet) -> TrainingSet:
 
 
 def _member_weights(
-    data: TrainingSet, class_weight: Any, bag: np.ndarray
+    data: TrainingSet, class_weight: ClassWeight, bag: np.ndarray
 ) -> np.ndarray:
     """Return a member's weights. Those of `fit` have acted already, on the draw."""
     weights = np.bincount(bag, minlength=data.n_rows).astype(float)
@@ -91,7 +92,7 @@ def _member_weights(
 
 
 def _tree_matches(
-    single: Any, bag: np.ndarray, data: TrainingSet, weights: np.ndarray
+    single: BaseEstimator, bag: np.ndarray, data: TrainingSet, weights: np.ndarray
 ) -> bool:
     """Test whether one tree's leaves hold exactly these rows, with these targets."""
     tree, rows = single.fitted[0], np.flatnonzero(weights)
@@ -103,7 +104,7 @@ def _tree_matches(
 
 
 def _leaves_match(
-    tree: Any, leaves: np.ndarray, y: np.ndarray, weights: np.ndarray
+    tree: BaseEstimator, leaves: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> bool:
     source = tree.tree_
     n_nodes, is_leaf = source.node_count, source.children_left < 0
@@ -133,7 +134,7 @@ def _shares(masses: np.ndarray) -> np.ndarray:
 
 
 def _refit_matches(
-    single: Any, bag: np.ndarray, data: TrainingSet, weights: np.ndarray
+    single: BaseEstimator, bag: np.ndarray, data: TrainingSet, weights: np.ndarray
 ) -> bool:
     """Test whether one member comes out the same from this bag."""
     member, table = single.fitted[0], single.inputs(data.table)

@@ -3,10 +3,10 @@
 import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from sklearn import config_context
+from sklearn.base import BaseEstimator
 
 from .._bags import Bags, Exchangeable
 from .._core.coverage import warn_of_gaps
@@ -30,7 +30,7 @@ from .zero_weights import require_weights_honoured
 _MOST_TREE_BYTES, _MANY_CLASSES = 2**33, 100
 
 
-def is_sklearn_ensemble(estimator: Any) -> bool:
+def is_sklearn_ensemble(estimator: BaseEstimator) -> bool:
     return is_forest(estimator) or is_bagging(estimator)
 
 
@@ -38,7 +38,7 @@ def is_sklearn_ensemble(estimator: Any) -> bool:
 class ScikitBags(Exchangeable):
     """The bags that an ensemble lists for `n_rows`, as a `BagPlan`."""
 
-    estimator: Any
+    estimator: BaseEstimator
     n_rows: int
     seed = 0
     share = 1.0
@@ -69,11 +69,11 @@ class ScikitBags(Exchangeable):
         return None
 
 
-def read(fitted: Any) -> Ensemble:
+def read(fitted: BaseEstimator) -> Ensemble:
     return Ensemble([read_members(fitted)], ScikitBags(*without_members(fitted)), None)
 
 
-def grow(estimator: Any, data: TrainingSet, pool: Pool) -> Ensemble:
+def grow(estimator: BaseEstimator, data: TrainingSet, pool: Pool) -> Ensemble:
     """Fit the members that are missing, and add to `pool` the votes that it lacks."""
     require_usable_bags(estimator, data)
     name, wanted = type(estimator).__name__, estimator.n_estimators
@@ -103,7 +103,7 @@ def grow(estimator: Any, data: TrainingSet, pool: Pool) -> Ensemble:
     return ensemble
 
 
-def _fit(estimator: Any, data: TrainingSet) -> None:
+def _fit(estimator: BaseEstimator, data: TrainingSet) -> None:
     weights = {} if data.weights is None else {"sample_weight": data.weights}
     # With routing on, `Bagging*` would want its member to request the weights.
     with config_context(enable_metadata_routing=False), warnings.catch_warnings():
@@ -112,7 +112,7 @@ def _fit(estimator: Any, data: TrainingSet) -> None:
         fit_more_members(estimator, data.table.raw, data.target.labels, **weights)
 
 
-def require_usable_bags(estimator: Any, data: TrainingSet) -> None:
+def require_usable_bags(estimator: BaseEstimator, data: TrainingSet) -> None:
     """Refuse an ensemble, of either library, whose bags cannot judge these rows."""
     name = type(estimator).__name__
     if data.given_groups is not None and is_sklearn_ensemble(estimator):
@@ -132,7 +132,7 @@ def require_usable_bags(estimator: Any, data: TrainingSet) -> None:
         )
 
 
-def _require_room(estimator: Any, data: TrainingSet) -> None:
+def _require_room(estimator: BaseEstimator, data: TrainingSet) -> None:
     """Refuse full trees for so many classes that they would fill the memory."""
     tree = estimator.estimator if is_bagging(estimator) else estimator
     limits = [getattr(tree, name, None) for name in ("max_depth", "max_leaf_nodes")]

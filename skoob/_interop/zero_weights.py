@@ -6,22 +6,22 @@ the weights alone. A member that drops them on the way learns its out-of-bag row
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
 from .._core.members import as_array, read_members
 from .._core.sklearn_trees import is_tree, select_members
+from .._utils.types import Rows
 
 # Some members, such as SGD, vary with those rows without learning them. They agree
 # with a trial's labels half the time, and so are refused once in 5,000 fits.
 _N_TRIALS, _MOST_DISAGREEMENTS = 20, 2
 
 
-def require_weights_honoured(fitted: Any, X: Any, y: np.ndarray) -> None:
+def require_weights_honoured(fitted: BaseEstimator, X: Rows, y: np.ndarray) -> None:
     """Refuse members that follow the labels outside their bags. `y` is encoded."""
     single, member = read_members(fitted).select(0, 1), fitted.estimators_[0]
     if is_tree(member) or not has_fit_parameter(member, "sample_weight"):
@@ -41,7 +41,9 @@ def require_weights_honoured(fitted: Any, X: Any, y: np.ndarray) -> None:
         )
 
 
-def _learns_outside(single: Any, bag: np.ndarray, X: Any, y: np.ndarray) -> bool:
+def _learns_outside(
+    single: BaseEstimator, bag: np.ndarray, X: Rows, y: np.ndarray
+) -> bool:
     """Run a sign test on pairs of refits that differ only in the out-of-bag labels."""
     X, counts = as_array(X), np.bincount(bag, minlength=len(y))
     outside, random = np.flatnonzero(counts == 0), np.random.default_rng(0)
