@@ -1,21 +1,22 @@
 """Bagging of any estimator."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from .._bags import BagPlan, plan_resampling
 from .._core.clones import final_step
 from .._core.estimator import DefaultEstimatorMixin, public_estimator
 from .._data import TrainingSet
 from .._utils.arguments import ESTIMATOR, NONE, Rules
+from .._utils.types import Scorer, Seed
 from ..tree._trees import TreeClassifier, TreeRegressor
 from ._base import RULES, BaseEnsemble, EnsembleClassifierMixin, EnsembleRegressorMixin
 from ._of_trees import TreeEnsembleMixin
 
 
-def require_task(member: Any, data: TrainingSet) -> None:
+def require_task(member: BaseEstimator, data: TrainingSet) -> None:
     """Refuse a member that does not predict this kind of target."""
     task = "classifier" if data.target.classifies else "regressor"
     if not (is_classifier if data.target.classifies else is_regressor)(member):
@@ -63,20 +64,20 @@ class BaggedClassifier(
 
     _rules: ClassVar[Rules] = {**RULES, "estimator": (NONE, ESTIMATOR)}
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     n_estimators: int = 100
     _: KW_ONLY
     bootstrap: bool = True
     max_samples: float | None = None
     stratify: bool | str = "auto"
     oob_score: bool = True
-    scoring: Any = None
+    scoring: Scorer | None = None
     warm_start: bool = False
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     verbose: int = 0
 
-    def _default_estimator(self) -> Any:
+    def _default_estimator(self) -> BaseEstimator:
         return TreeClassifier()
 
     def _plan_bags(self, data: TrainingSet, seed: int) -> BagPlan:
@@ -103,19 +104,19 @@ class BaggedRegressor(
 
     _rules: ClassVar[Rules] = {**RULES, "estimator": (NONE, ESTIMATOR)}
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     n_estimators: int = 100
     _: KW_ONLY
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: bool = True
-    scoring: Any = None
+    scoring: Scorer | None = None
     warm_start: bool = False
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     verbose: int = 0
 
-    def _default_estimator(self) -> Any:
+    def _default_estimator(self) -> BaseEstimator:
         return TreeRegressor()
 
     def _plan_bags(self, data: TrainingSet, seed: int) -> BagPlan:

@@ -1,12 +1,14 @@
 """The one fit behind all of skoob's ensembles."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import make_scorer
+from sklearn.utils import Tags
 
 from .._bags import BagPlan
 from .._core.clones import CloneLearner
@@ -35,6 +37,7 @@ from .._utils.arguments import (
 )
 from .._utils.parallel import Progress, spans
 from .._utils.random import resolve_seed
+from .._utils.types import ColumnLike, Scorer, Seed, TableLike
 from ..tree._classes import ProbabilityMixin
 from ..tree._learner import make_tree_learner
 from ..tree._trees import TreeClassifier, TreeRegressor
@@ -60,11 +63,11 @@ class BaseEnsemble(SummaryMixin, Estimator):
     _free_arguments: ClassVar[tuple[str, ...]] = FREE_ARGUMENTS
 
     n_estimators: int
-    oob_score: Any = True
-    scoring: Any
+    oob_score: bool | Callable[..., float] = True
+    scoring: Scorer | None
     warm_start: bool
     n_jobs: int | None
-    random_state: Any
+    random_state: Seed
     verbose: int
     _ensemble: Ensemble
     _pool: Pool | None
@@ -72,7 +75,11 @@ class BaseEnsemble(SummaryMixin, Estimator):
 
     @atomic
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
     ) -> Self:
         """Fit the members, and judge each row by those that never saw it.
 
@@ -127,7 +134,7 @@ class BaseEnsemble(SummaryMixin, Estimator):
         self._table(data.table.raw)
         return self._ensemble
 
-    def _member(self) -> Any:
+    def _member(self) -> BaseEstimator:
         """Return the unfitted member."""
         raise NotImplementedError
 
@@ -138,7 +145,7 @@ class BaseEnsemble(SummaryMixin, Estimator):
         """Whether the members are skoob's trees, which read the encoded table."""
         return type(self._member()) in (TreeClassifier, TreeRegressor)
 
-    def _learner(self, data: TrainingSet, bags: Any) -> Learner:
+    def _learner(self, data: TrainingSet, bags: BagPlan) -> Learner:
         if self._grows_trees():
             return make_tree_learner(self._member(), data, self.n_jobs)
         return CloneLearner(self._member())
@@ -157,13 +164,13 @@ class BaseEnsemble(SummaryMixin, Estimator):
         """Learn from the out-of-bag votes how votes become predictions."""
         return BY_VOTES
 
-    def _mean_outputs(self, X: Any) -> np.ndarray:
+    def _mean_outputs(self, X: TableLike) -> np.ndarray:
         self._require_fit()
         table = self._table(X, self._ensemble.schema)
         return self._ensemble.mean_outputs(table, self.n_jobs)
 
     @property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> list[BaseEstimator]:
         """The fitted members."""
         self._require_fit()
         return self._ensemble.estimators()
@@ -175,19 +182,19 @@ class BaseEnsemble(SummaryMixin, Estimator):
         pieces, draw = spans(0, len(self._ensemble), 16), self._ensemble.bags.draw
         return [rows for piece in pieces for rows in draw(*piece).samples()]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return adopt_input_tags(super().__sklearn_tags__(), self._member())
 
 
 class EnsembleClassifierMixin(ProbabilityMixin, ClassifierMixin):
     """Predicts classes from the members' mean."""
 
-    def predict_proba(self: Any, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         """Return the members' mean probabilities, after any calibration."""
         votes = self._mean_outputs(X)
         return self._ensemble.decisions.final.probabilities(votes)
 
-    def predict(self: Any, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """Return the most probable class, or the one that a `threshold` picks."""
         votes = self._mean_outputs(X)
         return self.classes_[self._ensemble.decisions.final.decide(votes)]
@@ -196,7 +203,7 @@ class EnsembleClassifierMixin(ProbabilityMixin, ClassifierMixin):
 class EnsembleRegressorMixin(RegressorMixin):
     """Predicts numbers from the members' mean."""
 
-    def predict(self: Any, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """Return the members' mean prediction."""
         return self._mean_outputs(X)[:, 0]
 
@@ -210,7 +217,11 @@ def require_growth(n_fitted: int, n_estimators: int) -> None:
 
 
 def publish_pool(
-    estimator: Any, ensemble: Ensemble, pool: Pool, data: TrainingSet, metric: Metric
+    estimator: BaseEstimator,
+    ensemble: Ensemble,
+    pool: Pool,
+    data: TrainingSet,
+    metric: Metric,
 ) -> None:
     """Set the out-of-bag attributes that ensembles and the tracker all have."""
     predictions = ensemble.decisions.apply(pool.means(), data)

@@ -1,15 +1,17 @@
 """Random forests of compiled trees."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._bags import BagPlan, plan_resampling
 from .._core.estimator import public_estimator
 from .._data import TrainingSet
 from .._interop.export import export_forest
 from .._utils.arguments import Rules
+from .._utils.types import ClassWeight, Constraints, Scorer, Seed
 from ..tree._constraints import list_signs
 from ..tree._learner import (
     CLASSIFIER_RULES,
@@ -26,10 +28,10 @@ from ._of_trees import TreeEnsembleMixin
 class BaseForest(TreeEnsembleMixin, BaseEnsemble):
     """An ensemble whose own arguments include those of its trees."""
 
-    def _tree(self, kind: Any) -> Any:
+    def _tree(self, kind: type[BaseEstimator]) -> BaseEstimator:
         return kind(**{name: getattr(self, name) for name in kind._rules})
 
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self) -> BaseEstimator:
         """Return the same trees as a fitted scikit-learn random forest.
 
         `plot_tree` and tools that read `tree_` accept the result. It predicts as this
@@ -124,19 +126,19 @@ class ForestClassifier(EnsembleClassifierMixin, BaseForest):
     max_features: float | str | None = "sqrt"
     max_bins: int = DEFAULT_MAX_BINS
     splitter: str = "best"
-    monotonic_cst: Any = None
-    class_weight: dict[Any, float] | str | None = None
+    monotonic_cst: Constraints = None
+    class_weight: ClassWeight = None
     bootstrap: bool = True
     max_samples: float | None = None
     stratify: bool | str = "auto"
     oob_score: bool = True
-    scoring: Any = None
+    scoring: Scorer | None = None
     warm_start: bool = False
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     verbose: int = 0
 
-    def _member(self) -> Any:
+    def _member(self) -> BaseEstimator:
         return self._tree(TreeClassifier)
 
     def _plan_bags(self, data: TrainingSet, seed: int) -> BagPlan:
@@ -195,17 +197,17 @@ class ForestRegressor(EnsembleRegressorMixin, BaseForest):
     max_features: float | str | None = 1.0
     max_bins: int = DEFAULT_MAX_BINS
     splitter: str = "best"
-    monotonic_cst: Any = None
+    monotonic_cst: Constraints = None
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: bool = True
-    scoring: Any = None
+    scoring: Scorer | None = None
     warm_start: bool = False
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     verbose: int = 0
 
-    def _member(self) -> Any:
+    def _member(self) -> BaseEstimator:
         return self._tree(TreeRegressor)
 
     def _plan_bags(self, data: TrainingSet, seed: int) -> BagPlan:

@@ -1,9 +1,8 @@
 """The `estimator` rule: makes, grows and reads skoob's and scikit-learn's ensembles."""
 
 from dataclasses import replace
-from typing import Any
 
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
 from .._core.clones import final_step
 from .._core.ensemble import Ensemble
@@ -19,19 +18,19 @@ from ._bagged import BaggedClassifier, BaggedRegressor
 from ._base import BaseEnsemble, require_growth
 
 
-def is_ensemble(estimator: Any) -> bool:
+def is_ensemble(estimator: BaseEstimator) -> bool:
     """Test for a bagged ensemble whose bags skoob can read."""
     return isinstance(estimator, BaseEnsemble) or is_sklearn_ensemble(estimator)
 
 
-def read_ensemble(fitted: Any) -> Ensemble:
+def read_ensemble(fitted: BaseEstimator) -> Ensemble:
     """Return the members and bags of an estimator for which `is_ensemble` is true."""
     if isinstance(fitted, BaseEnsemble):
         return fitted._ensemble
     return sklearn_ensembles.read(fitted)
 
 
-def grow(estimator: Any, data: TrainingSet, pool: Pool) -> Ensemble:
+def grow(estimator: BaseEstimator, data: TrainingSet, pool: Pool) -> Ensemble:
     """Fit an ensemble's missing members, and add to `pool` the votes that it lacks."""
     if not isinstance(estimator, BaseEnsemble):
         return sklearn_ensembles.grow(estimator, data, pool)
@@ -41,14 +40,14 @@ def grow(estimator: Any, data: TrainingSet, pool: Pool) -> Ensemble:
     return estimator._ensemble
 
 
-def snapshot(fitted: Any) -> Any:
+def snapshot(fitted: BaseEstimator) -> BaseEstimator:
     """Return a copy that shares the members, and that no `fit` of `fitted` changes."""
     if isinstance(fitted, BaseEnsemble):
         return shallow_copy(fitted)
     return select_members(fitted, 0, len(fitted.estimators_))
 
 
-def copy_to_extend(fitted: Any, wanted: Any) -> Any:
+def copy_to_extend(fitted: BaseEstimator, wanted: BaseEstimator) -> BaseEstimator:
     """Return a copy of `fitted` that will grow into the unfitted ensemble `wanted`."""
     refuse_changed([] if type(fitted) is type(wanted) else ["estimator"])
     require_growth(len(read_ensemble(fitted)), wanted.n_estimators)
@@ -56,7 +55,9 @@ def copy_to_extend(fitted: Any, wanted: Any) -> Any:
     return snapshot(fitted).set_params(**arguments)
 
 
-def as_training_rows(fitted: Any, data: TrainingSet, has_weights: bool) -> TrainingSet:
+def as_training_rows(
+    fitted: BaseEstimator, data: TrainingSet, has_weights: bool
+) -> TrainingSet:
     """Refuse other rows than a frozen ensemble's own; supply its weights and groups."""
     require_usable_bags(fitted, data)
     if not isinstance(fitted, BaseEnsemble):
@@ -76,7 +77,7 @@ def as_training_rows(fitted: Any, data: TrainingSet, has_weights: bool) -> Train
     return replace(data, weights=weights, given_groups=known.groups)
 
 
-def make_ensemble(estimator: Any) -> Any:
+def make_ensemble(estimator: BaseEstimator) -> BaseEstimator:
     """Return a new, unfitted ensemble: a clone of this one, or one that bags it."""
     refuse_unreadable(estimator)
     if is_ensemble(estimator):
@@ -94,7 +95,7 @@ def make_ensemble(estimator: Any) -> Any:
     return bagged(clone(estimator), n_estimators=25 if heavy else 100)
 
 
-def refuse_unreadable(estimator: Any) -> None:
+def refuse_unreadable(estimator: BaseEstimator) -> None:
     kind = type(estimator)
     # Its boosting has no bags of its own, and is bagged like any other estimator.
     if kind.__module__.startswith("imblearn.ensemble") and "Boost" not in kind.__name__:

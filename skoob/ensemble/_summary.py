@@ -3,8 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._core.ensemble import Ensemble
+from .._core.estimator import Estimator
 from .._core.metrics import Metric, Predictions
 from .._core.rescoring import covered_weights
 from .._core.score_interval import ScoredRows, gain_from_all_members, score_interval
@@ -29,12 +31,12 @@ class Errors(NamedTuple):
     spread: float = np.nan  # over seeds
 
 
-class SummaryMixin:
+class SummaryMixin(Estimator):
     """Reads the attributes that `publish_pool` sets."""
 
     _scored_rows: ScoredRows | None
 
-    def oob_score_interval(self: Any, level: float = 0.95) -> tuple[float, float]:
+    def oob_score_interval(self, level: float = 0.95) -> tuple[float, float]:
         """Return the lower and upper bound of a confidence interval for `oob_score_`.
 
         It is for the score that this fitted model would get on new rows, or on new
@@ -53,25 +55,25 @@ class SummaryMixin:
         scored = rows.read_metric(), _predictions(self)
         return score_interval(*scored, ensemble.bags, rows.groups, float(level), gain)
 
-    def summary(self: Any) -> str:
+    def summary(self) -> str:
         """Return a report to print: members, score with its interval, and errors."""
         self._require_fit()
         return self._summarize()
 
-    def _fitted_ensemble(self: Any) -> Ensemble:
+    def _fitted_ensemble(self) -> Ensemble:
         return self._ensemble
 
     def _summarize(self) -> str:
         return summarize(self, self, _count_errors(self), {})
 
 
-def _predictions(model: Any) -> Predictions:
+def _predictions(model: BaseEstimator) -> Predictions:
     classes = getattr(model, "classes_", None)
     outputs = model.oob_prediction_ if classes is None else model.oob_decision_function_
     return model._scored_rows.predictions(outputs, classes)
 
 
-def _count_errors(model: Any) -> Errors | None:
+def _count_errors(model: BaseEstimator) -> Errors | None:
     if model._scored_rows is None:
         return None
     every_row = _predictions(model)
@@ -92,8 +94,8 @@ def confusion_matrix(rows: Predictions) -> np.ndarray:
 
 
 def summarize(
-    model: Any,
-    inner: Any,
+    model: BaseEstimator,
+    inner: BaseEstimator,
     errors: Errors | None,
     scores: dict[str, float],
 ) -> str:
@@ -126,7 +128,7 @@ def summarize(
     return f"{_list_facts(facts)}\n\n{table}"
 
 
-def _describe_scores(model: Any, scores: dict[str, float]) -> dict[str, str]:
+def _describe_scores(model: BaseEstimator, scores: dict[str, float]) -> dict[str, str]:
     rows, interval = model._scored_rows, f"unknown: {_REFIT}"
     if rows is not None:
         interval = "{:.4g} to {:.4g}".format(*model.oob_score_interval())

@@ -3,10 +3,10 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, is_regressor
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import ClassifierTags, RegressorTags
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from .._core.coverage import warn_of_gaps
@@ -18,8 +18,9 @@ from .._core.estimator import (
     override,
 )
 from .._core.pool import Pool
-from .._data import Table, TrainingSet, read_training_set
+from .._data import Schema, Table, TrainingSet, read_training_set
 from .._utils.arguments import ESTIMATOR, MEMBER_COUNT, NONE, Rules, check_arguments
+from .._utils.types import ColumnLike, OnnxModel, Seed, TableLike
 from ..tree._classes import ProbabilityMixin
 from ._forest import ForestClassifier
 from ._sources import (
@@ -44,11 +45,11 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
 
     n_estimators: int | None
     n_jobs: int | None
-    random_state: Any
+    random_state: Seed
     verbose: int
-    estimator_: Any
+    estimator_: BaseEstimator
 
-    def _default_estimator(self) -> Any:
+    def _default_estimator(self) -> BaseEstimator:
         return ForestClassifier(n_estimators=500)
 
     def _classifies(self) -> bool:
@@ -59,7 +60,7 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
     def _is_frozen(self) -> bool:
         return isinstance(self.estimator, FrozenEstimator)
 
-    def _frozen_estimator(self) -> Any:
+    def _frozen_estimator(self) -> BaseEstimator:
         """Return the fitted ensemble inside the `FrozenEstimator`."""
         inner = self.estimator.estimator
         refuse_unreadable(inner)
@@ -75,7 +76,7 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
         self.estimator.fit(None, None)  # Raises if it was never fitted.
         return inner
 
-    def _new_estimator(self) -> Any:
+    def _new_estimator(self) -> BaseEstimator:
         """Return the unfitted ensemble that `estimator` stands for."""
         inner = self._member()
         is_wrapper = isinstance(inner, EnsembleWrapper)
@@ -88,7 +89,12 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
         )
 
     def _training_set(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, schema: Any = None
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None,
+        groups: ColumnLike | None,
+        schema: Schema | None = None,
     ) -> TrainingSet:
         """Check the arguments, and those of `fit`. `schema` is that of kept members."""
         check_arguments(self, self._rules)
@@ -121,7 +127,7 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
         """Return the `n_jobs` for passes over the fitted members."""
         return self.estimator_.n_jobs if self.n_jobs is None else self.n_jobs
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return adopt_input_tags(tags, self._member())
@@ -139,36 +145,38 @@ class PredictingWrapper(ProbabilityMixin, EnsembleWrapper):
 
     _decision: Any = None  # a `Decision`, if it calibrates the votes itself
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """Predict with the fitted ensemble."""
         self._check_labels(X)
         return self.estimator_.predict(X)
 
     @available_if(lambda self: self._classifies())
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         """Return the fitted ensemble's probabilities."""
         self._check_labels(X)
         return self.estimator_.predict_proba(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None
+    ) -> float:
         """Return the accuracy, or R², on the data given."""
         metric = accuracy_score if self._classifies() else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     @_if_inside("apply")
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: TableLike) -> np.ndarray:
         """Return the leaf that each row ends in, with one column per tree."""
         self._check_labels(X)
         return self.estimator_.apply(X)
 
     @_if_inside("shap_values")
-    def shap_values(self, X: Any) -> np.ndarray:
+    def shap_values(self, X: TableLike) -> np.ndarray:
         """Return the fitted ensemble's SHAP values."""
         self._check_labels(X)
         return self.estimator_.shap_values(X)
 
     @property
-    def expected_value_(self) -> Any:
+    def expected_value_(self) -> np.ndarray | float:
         """What the fitted ensemble's SHAP values start from."""
         self._require_fit()
         return self.estimator_.expected_value_
@@ -180,18 +188,18 @@ class PredictingWrapper(ProbabilityMixin, EnsembleWrapper):
         return self.estimator_.feature_importances_
 
     @_if_inside("to_onnx")
-    def to_onnx(self) -> Any:
+    def to_onnx(self) -> OnnxModel:
         """Return the fitted ensemble as an `onnx.ModelProto`."""
         self._require_fit()
         return self.estimator_._export_onnx(self._decision)
 
     @_if_inside("to_sklearn")
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self) -> BaseEstimator:
         """Return the fitted forest as one of scikit-learn's."""
         self._require_fit()
         return self.estimator_.to_sklearn()
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if self._classifies():
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()

@@ -8,6 +8,7 @@ from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 
 from .._data.table import cells_of, is_dataframe, take_columns
+from .._utils.types import Label, Rows
 
 __all__ = ["as_columns", "pad_columns", "take_columns", "with_donated"]
 
@@ -44,7 +45,7 @@ def with_donated(X: Any, columns: np.ndarray, donors: np.ndarray) -> Any:
     return mixed
 
 
-def pad_columns(X: Any, kept: np.ndarray, names: list[Any]) -> Any:
+def pad_columns(X: Any, kept: np.ndarray, names: list[Label]) -> Rows:
     """Put the columns of `X` where `kept` is true, and zeros elsewhere."""
     n_rows, n_kept = X.shape
     # Position `n_kept` is a new column of zeros.

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data import Table
 from .._data.table import column_labels, densify
+from .._utils.types import Label
 from ._containers import as_columns
 
 LEAST_CORRELATION = 0.7
@@ -53,7 +54,9 @@ def _join_names(names: list[str]) -> str:
     return " + ".join(names)
 
 
-def _find_columns(group: Any, labels: list[Any], n_columns: int) -> np.ndarray:
+def _find_columns(
+    group: Iterable[Label], labels: list[Label], n_columns: int
+) -> np.ndarray:
     """Return a group's positions, ascending."""
     is_list = isinstance(group, Iterable) and not isinstance(group, str)
     columns = list(group) if is_list else []
@@ -65,7 +68,7 @@ def _find_columns(group: Any, labels: list[Any], n_columns: int) -> np.ndarray:
     return np.unique([_find_column(column, labels, n_columns) for column in columns])
 
 
-def _find_column(column: Any, labels: list[Any], n_columns: int) -> int:
+def _find_column(column: Any, labels: list[Label], n_columns: int) -> int:
     if isinstance(column, str) and column in labels:
         return labels.index(column)
     is_position = isinstance(column, Integral) and not isinstance(column, bool)

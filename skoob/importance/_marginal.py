@@ -6,13 +6,13 @@ everything else, can also be refuted by the column's correlation with the target
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
 from .._data import TrainingSet
 from .._utils.parallel import spans
+from .._utils.types import Matrix, Sparse
 
 _CELLS_AT_A_TIME = 2**16
 # This test is about exact. The shuffle's is so conservative that it needs only the rest
@@ -40,7 +40,7 @@ def marginal_pvalues(data: TrainingSet, feature_of: np.ndarray) -> np.ndarray:
     return np.minimum(by_feature * np.bincount(feature_of), 1)
 
 
-def _test_columns(X: Any, data: TrainingSet, rows: np.ndarray) -> np.ndarray:
+def _test_columns(X: Matrix, data: TrainingSet, rows: np.ndarray) -> np.ndarray:
     """Test each column against the target, or against each class, on groups' means."""
     units = rows if data.groups is None else data.groups[rows]
     _, units, sizes = np.unique(units, return_inverse=True, return_counts=True)
@@ -67,7 +67,7 @@ def _moments(X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, ...]:
     return Y.T @ X, (Y**2).T @ squares, squares.mean(axis=0)
 
 
-def _sparse_moments(X: Any, Y: np.ndarray) -> tuple[np.ndarray, ...]:
+def _sparse_moments(X: Sparse, Y: np.ndarray) -> tuple[np.ndarray, ...]:
     """As `_moments`: all rows count as zeros, and the stored cells correct that."""
     (n_rows, n_columns), columns, missing = X.shape, X.indices, np.isnan(X.data)
     by_column = partial(np.bincount, columns, minlength=n_columns)

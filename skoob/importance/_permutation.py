@@ -1,15 +1,16 @@
 """Permutation importance from each member's out-of-bag rows."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.stats import false_discovery_control
+from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import check_array, get_tags
+from sklearn.utils import Tags, check_array, get_tags
 
 from .._core.estimator import atomic, public_estimator
 from .._core.losses import LOSSES
@@ -34,6 +35,7 @@ from .._utils.arguments import (
     one_of,
 )
 from .._utils.random import resolve_seed
+from .._utils.types import ColumnLike, FeatureGroups, Frame, Scorer, Seed, TableLike
 from ..ensemble._sources import read_ensemble
 from ..ensemble._wrapper import EnsembleWrapper
 from ._containers import as_columns, pad_columns, take_columns
@@ -182,25 +184,29 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
         "per_row": (BOOLEAN,),
     }
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     n_estimators: int | None = None
     _: KW_ONLY
-    scoring: Any = None
+    scoring: Scorer | None = None
     n_repeats: int = 1
     aggregate: str = "member"
-    feature_groups: Any = None
+    feature_groups: FeatureGroups | None = None
     conditional: bool = False
     threshold: float | str | None = "auto"
     fdr: float = 0.1
-    max_features: Any = None
+    max_features: int | Callable[[TableLike], int] | None = None
     per_row: bool = False
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     verbose: int = 0
 
     @atomic
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
     ) -> Self:
         """Fit the ensemble, and measure each feature on its out-of-bag rows.
 
@@ -269,7 +275,7 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
         own_loss = metric.name if metric.name in LOSSES else None
         return own_loss or default, None if own_loss else metric
 
-    def _call_max_features(self, X: Any) -> int | None:
+    def _call_max_features(self, X: TableLike) -> int | None:
         if not callable(self.max_features):
             return None
         most = self.max_features(X)
@@ -338,7 +344,7 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
     def _get_support_mask(self) -> np.ndarray:
         return self._selected_features()[self.column_features_]
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> TableLike:
         """Return the selected columns, in the container and types that they came in."""
         X = as_columns(self._table(X).raw)
         if not is_dataframe(X) and not get_tags(self).input_tags.allow_nan:
@@ -351,7 +357,7 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
             )
         return take_columns(X, columns)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: TableLike) -> TableLike:
         """Return `X` with zeros in place of the columns that were not selected."""
         kept, X = self.get_support(), as_columns(Table(X).raw)
         if X.shape[1] != kept.sum():
@@ -362,7 +368,7 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
         unnamed = [f"x{column}" for column in range(len(kept))]
         return pad_columns(X, kept, list(getattr(self, "feature_names_in_", unnamed)))
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Frame:
         """Return one row per feature, best first, in the library that `X` came in."""
         selected = self._selected_features()
         columns = {
@@ -384,7 +390,7 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
         order = best_first(self.importances_mean_)
         return make_frame(self._library, {k: v[order] for k, v in columns.items()})
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

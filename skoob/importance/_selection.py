@@ -1,7 +1,6 @@
 """Which features a threshold keeps."""
 
 import re
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -64,7 +63,7 @@ def worth_keeping(
     return kept
 
 
-def reaching(importances: np.ndarray, threshold: Any) -> np.ndarray:
+def reaching(importances: np.ndarray, threshold: float | str | None) -> np.ndarray:
     """Mark the features that reach a threshold in one of scikit-learn's forms."""
     if threshold is None:
         threshold = "mean"

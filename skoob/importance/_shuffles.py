@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from .._bags import Bags
-from .._core.members import Members
 from .._data import Table, TrainingSet
 from .._data.table import densify
 from .._engine.routes.permuting import NEXT_ROWS, Changes, route_with_donors
@@ -113,7 +112,7 @@ def _find_donors(
             donors[feature, position], last = donor, position
 
 
-def row_major_routes(members: Members, table: Table, shuffle: Shuffle) -> Routes | None:
+def row_major_routes(members: Any, table: Table, shuffle: Shuffle) -> Routes | None:
     """Return the compiled form, over a matrix in which rows are cheap in any order."""
     routes = members.routes(table)
     if routes is None or (sparse.issparse(routes.values) and not shuffle.matches):
@@ -124,7 +123,7 @@ def row_major_routes(members: Members, table: Table, shuffle: Shuffle) -> Routes
 
 
 def find_changes(
-    members: Members, bags: Bags, data: TrainingSet, shuffle: Shuffle
+    members: Any, bags: Bags, data: TrainingSet, shuffle: Shuffle
 ) -> Iterator[Changes]:
     """Yield the changes of all trees at once, by tree, or by member and feature."""
     rows, starts = shuffled_rows(bags, data, shuffle)

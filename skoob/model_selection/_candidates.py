@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from .._core.clones import final_step
 from .._core.metrics import Predictions
@@ -14,6 +14,7 @@ from .._core.pool import Pool
 from .._data import Table, TrainingSet
 from .._utils.arguments import COMMON, MEMBER_COUNT, check_argument
 from .._utils.random import resolve_seed
+from .._utils.types import Params
 from ..ensemble._sources import (
     copy_to_extend,
     grow,
@@ -35,7 +36,7 @@ class Candidate(NamedTuple):
     """An unfitted model, and keys that are equal where work can be shared."""
 
     position: int
-    model: Any
+    model: BaseEstimator
     steps_key: Hashable  # the arguments of the earlier steps
     members_key: Hashable  # those of the ensemble, except for n_estimators
 
@@ -46,7 +47,9 @@ class Candidate(NamedTuple):
         return count if MEMBER_COUNT.accepts(count) else 0
 
 
-def make_candidate(position: int, estimator: Any, params: dict[str, Any]) -> Candidate:
+def make_candidate(
+    position: int, estimator: BaseEstimator, params: Params
+) -> Candidate:
     """Apply one setting, and refuse a model that has no honest out-of-bag score."""
     refuse_frozen(estimator)
     model = clone(estimator).set_params(**clone(params, safe=False))
@@ -67,13 +70,13 @@ def make_candidate(position: int, estimator: Any, params: dict[str, Any]) -> Can
     return Candidate(position, model, frozenset(keys.items()) - own, own)
 
 
-def _value_key(value: Any) -> Any:
+def _value_key(value: Any) -> tuple[type, Hashable] | int:
     # The type tells max_features=1 from 1.0.
     plain = isinstance(value, str | int | float | np.generic)
     return (type(value), value) if plain else id(value)
 
 
-def seed_ensemble(ensemble: Any, fallback: int) -> None:
+def seed_ensemble(ensemble: BaseEstimator, fallback: int) -> None:
     """Give an ensemble an integer seed, so that every candidate draws the same bags."""
     own = ensemble.random_state
     check_argument(
@@ -95,13 +98,13 @@ def in_sharing_order(candidates: list[Candidate]) -> Iterator[Candidate]:
 
 class _Prepared(NamedTuple):
     key: Hashable
-    model: Any
+    model: BaseEstimator
     data: TrainingSet
 
 
 class _Grown(NamedTuple):
     key: Hashable
-    ensemble: Any
+    ensemble: BaseEstimator
     pool: Pool
 
 
@@ -113,7 +116,7 @@ class Fitter:
     _prepared: _Prepared | None = None
     _grown: _Grown | None = None
 
-    def fit(self, candidate: Candidate) -> tuple[Any, Predictions]:
+    def fit(self, candidate: Candidate) -> tuple[BaseEstimator, Predictions]:
         """Return the fitted model and its out-of-bag predictions, NaN if uncovered."""
         prepared = self._prepare(candidate)
         _, ensemble, pool = self._grow(candidate, prepared.data)

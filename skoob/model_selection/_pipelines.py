@@ -2,18 +2,19 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
+
+from .._utils.types import ColumnLike, TableLike
 
 
 class LeakError(ValueError):
     """A refusal of the whole search, which `error_score` must not hide."""
 
 
-def earlier_steps(model: Any) -> Iterator[tuple[str, Any]]:
+def earlier_steps(model: BaseEstimator) -> Iterator[tuple[str, BaseEstimator]]:
     """Yield the named steps in front of a pipeline's final estimator."""
     if hasattr(model, "steps"):
         for name, step in model.steps[:-1]:
@@ -22,7 +23,7 @@ def earlier_steps(model: Any) -> Iterator[tuple[str, Any]]:
         yield from earlier_steps(model.steps[-1][1])
 
 
-def final_prefix(model: Any) -> str:
+def final_prefix(model: BaseEstimator) -> str:
     """Return what the names of the final estimator's arguments start with."""
     if not hasattr(model, "steps"):
         return ""
@@ -30,7 +31,7 @@ def final_prefix(model: Any) -> str:
     return f"{name}__{final_prefix(last)}"
 
 
-def with_final_step(model: Any, ensemble: Any) -> Any:
+def with_final_step(model: BaseEstimator, ensemble: BaseEstimator) -> BaseEstimator:
     """Return a model that shares the earlier steps of this one."""
     if not hasattr(model, "steps"):
         return ensemble
@@ -39,7 +40,7 @@ def with_final_step(model: Any, ensemble: Any) -> Any:
     return twin
 
 
-def refuse_frozen(model: Any) -> None:
+def refuse_frozen(model: BaseEstimator) -> None:
     """Refuse a model whose ensemble is frozen, alone or with its pipeline."""
     if isinstance(model, FrozenEstimator):
         raise ValueError("A frozen estimator cannot be searched. Pass it unfrozen.")
@@ -47,7 +48,7 @@ def refuse_frozen(model: Any) -> None:
         refuse_frozen(model.steps[-1][1])
 
 
-def refuse_leaks(model: Any) -> None:
+def refuse_leaks(model: BaseEstimator) -> None:
     """Refuse the earlier steps that declare that they resample or need labels."""
     for name, step in earlier_steps(model):
         if hasattr(step, "fit_resample"):
@@ -58,7 +59,9 @@ def refuse_leaks(model: Any) -> None:
             raise _learns_from_labels(name, step)
 
 
-def fit_earlier_steps(model: Any, X: Any, labels: Any) -> Any:
+def fit_earlier_steps(
+    model: BaseEstimator, X: TableLike, labels: ColumnLike
+) -> TableLike:
     """Fit the earlier steps in place, and return what the ensemble would receive.
 
     Many steps that need labels do not declare it, so none is given any.
@@ -72,18 +75,18 @@ def fit_earlier_steps(model: Any, X: Any, labels: Any) -> Any:
     return X
 
 
-def _fit_transform(step: Any, X: Any, y: Any) -> Any:
+def _fit_transform(step: BaseEstimator, X: TableLike, y: ColumnLike) -> TableLike:
     if hasattr(step, "fit_transform"):
         return step.fit_transform(X, y)
     return step.fit(X, y).transform(X)
 
 
-def _learns_from_labels(name: str, step: Any) -> LeakError:
+def _learns_from_labels(name: str, step: BaseEstimator) -> LeakError:
     inside = "BaggedClassifier(make_pipeline(step, member)) or BaggedRegressor"
     return _leak(name, step, "learns from y", inside)
 
 
-def _leak(name: str, step: Any, fault: str, inside: str) -> LeakError:
+def _leak(name: str, step: BaseEstimator, fault: str, inside: str) -> LeakError:
     return LeakError(
         f"The step {name!r} ({type(step).__name__}) {fault} before the bags are "
         "drawn, so out-of-bag scores would leak. Put it inside each bag, as in "

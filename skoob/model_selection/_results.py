@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import FitFailedWarning
 
+from .._utils.types import Params
 from ._optimism import Rescorer
 
 
@@ -32,7 +34,7 @@ class Standings:
     best_position: int = -1
     best_score: float = math.nan
 
-    def enter(self, position: int, model: Any, score: float) -> None:
+    def enter(self, position: int, model: BaseEstimator, score: float) -> None:
         """Note a fitted candidate. NaN loses, and a tie goes to the earlier one."""
         if self.best_position < 0 or _merit(score, position) > _merit(
             self.best_score, self.best_position
@@ -48,7 +50,7 @@ def _merit(score: float, position: int) -> tuple[float, int]:
     return -math.inf if math.isnan(score) else score, -position
 
 
-def report_failures(outcomes: list[Outcome], error_score: Any) -> None:
+def report_failures(outcomes: list[Outcome], error_score: float | str) -> None:
     """Warn if some candidates failed, and raise if all did."""
     errors = [outcome.error for outcome in outcomes if outcome.error is not None]
     if not errors:
@@ -67,11 +69,9 @@ def report_failures(outcomes: list[Outcome], error_score: Any) -> None:
     )
 
 
-def tabulate(
-    settings: list[dict[str, Any]], outcomes: list[Outcome], several: bool
-) -> dict[str, Any]:
+def tabulate(settings: list[Params], outcomes: list[Outcome], several: bool) -> Params:
     """Return the results as `GridSearchCV` would for a single split."""
-    results: dict[str, Any] = {}
+    results: Params = {}
     for kind in ("fit_time", "score_time"):
         results[f"mean_{kind}"] = np.array([getattr(one, kind) for one in outcomes])
         results[f"std_{kind}"] = np.zeros(len(outcomes))
@@ -88,7 +88,7 @@ def tabulate(
     return results
 
 
-def _param_column(name: str, settings: list[dict[str, Any]]) -> np.ndarray:
+def _param_column(name: str, settings: list[Params]) -> np.ndarray:
     values = {
         row: params[name] for row, params in enumerate(settings) if name in params
     }

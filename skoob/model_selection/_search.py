@@ -3,13 +3,14 @@
 import math
 import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.model_selection import ParameterGrid, ParameterSampler
-from sklearn.utils import ClassifierTags, RegressorTags, column_or_1d, get_tags
+from sklearn.utils import ClassifierTags, RegressorTags, Tags, column_or_1d, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
@@ -33,6 +34,7 @@ from .._utils.arguments import (
 )
 from .._utils.parallel import Progress
 from .._utils.random import resolve_seed
+from .._utils.types import ColumnLike, Params, Scoring, Seed, TableLike
 from ..ensemble._sources import read_ensemble
 from ._candidates import (
     Candidate,
@@ -113,20 +115,24 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
         "error_score": (one_of("raise"), instance("a number", int, float, np.number)),
     }
 
-    estimator: Any
-    param_grid: Any
+    estimator: BaseEstimator
+    param_grid: Params | Sequence[Params]
     n_iter: int | None = None
     _: KW_ONLY
-    scoring: Any = None
-    refit: Any = True
+    scoring: Scoring | None = None
+    refit: bool | str = True
     error_score: Any = np.nan
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     verbose: int = 0
 
     @atomic
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
     ) -> Self:
         """Fit and score every candidate, and keep the best.
 
@@ -171,7 +177,7 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
             state = own
         return resolve_seed(state) % 2**32
 
-    def _settings(self, seed: int) -> list[dict[str, Any]]:
+    def _settings(self, seed: int) -> list[Params]:
         grid = self.param_grid
         if self.n_iter is not None:
             return list(ParameterSampler(grid, self.n_iter, random_state=seed))
@@ -186,7 +192,7 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
             raise ValueError("param_grid is an empty list. Pass at least one dict.")
         return settings
 
-    def _candidate(self, position: int, params: dict[str, Any], seed: int) -> Candidate:
+    def _candidate(self, position: int, params: Params, seed: int) -> Candidate:
         candidate = make_candidate(position, self.estimator, params)
         ensemble, prefix = final_step(candidate.model), final_prefix(candidate.model)
         if self.random_state is not None and f"{prefix}random_state" not in params:
@@ -196,7 +202,7 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
             ensemble.n_jobs = self.n_jobs
         return candidate
 
-    def _scoring(self) -> Any:
+    def _scoring(self) -> Scoring | None:
         own = getattr(final_step(self.estimator), "scoring", None)
         return own if self.scoring is None else self.scoring
 
@@ -234,7 +240,7 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
 
     def _try(
         self, candidate: Candidate, fitter: Fitter, metrics: dict[str, Metric]
-    ) -> tuple[Outcome, tuple[Any, Predictions] | None]:
+    ) -> tuple[Outcome, tuple[BaseEstimator, Predictions] | None]:
         started = time.perf_counter()
         try:
             model, oob = fitter.fit(candidate)
@@ -248,18 +254,20 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
         times = fitted - started, time.perf_counter() - fitted
         return Outcome(scores, *times), (model, oob)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """Predict with the best model."""
         self._check_labels(X)
         return self.best_estimator_.predict(X)
 
     @available_if(lambda self: self._classifies())
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         """Return the best model's probabilities."""
         self._check_labels(X)
         return self.best_estimator_.predict_proba(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None
+    ) -> float:
         """Score the best model on the data given, by the metric that picked it."""
         predicted = self.predict(X)
         if self._classifies():
@@ -267,12 +275,16 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
         else:
             data = read_training_set(X, y, sample_weight, None, classify=False)
             predictions = Predictions(data.target, predicted[:, None], data.weights)
-        pos_label = self.classes_[self._positive] if data.n_outputs == 2 else None
+        pos_label: Any = self.classes_[self._positive] if data.n_outputs == 2 else None
         metrics = make_metrics(self._scoring(), data, pos_label)
         return metrics[self._deciding_name(metrics)](predictions)
 
     def _read_classes(
-        self, X: Any, y: Any, sample_weight: Any, predicted: np.ndarray
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None,
+        predicted: np.ndarray,
     ) -> tuple[TrainingSet, Predictions]:
         """Line up test labels, which may lack classes or add some, with the model's."""
         labels = column_or_1d(y)
@@ -286,7 +298,7 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
         decisions = np.searchsorted(classes, predicted)
         return data, Predictions(data.target, outputs, data.weights, decisions)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         if ESTIMATOR.accepts(self.estimator):

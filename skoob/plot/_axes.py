@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from .._utils.types import Label, Panels
 
-def axes_or_new(ax: Any, **figure_options: Any) -> Any:
+
+def axes_or_new(ax: Panels | None, **figure_options: Any) -> Any:
     """Return `ax`, or the axes of a new figure."""
     if ax is not None:
         return ax
@@ -16,6 +18,6 @@ def axes_or_new(ax: Any, **figure_options: Any) -> Any:
     return plt.subplots(layout="constrained", **figure_options)[1]
 
 
-def literal(text: Any) -> str:
+def literal(text: Label) -> str:
     """Return a user's text so that matplotlib draws it as it is, not as a formula."""
     return str(text).replace("$", r"\$")

@@ -1,9 +1,13 @@
 """The out-of-bag error by member count, as a picture."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
+from .._utils.types import Axes, Label, Params
 from ._axes import axes_or_new, literal
 
 _MOST_CLASSES_BY_DEFAULT = 3
@@ -51,11 +55,11 @@ class OOBCurveDisplay:
 
     def __init__(
         self,
-        errors: Any,
+        errors: ArrayLike,
         *,
-        error_std: Any = None,
-        class_errors: Any = None,
-        classes: Any = None,
+        error_std: ArrayLike | None = None,
+        class_errors: ArrayLike | None = None,
+        classes: Sequence[Label] | np.ndarray | None = None,
         stopped_at: int | None = None,
         name: str | None = None,
         ylabel: str = "Out-of-bag error",
@@ -66,7 +70,12 @@ class OOBCurveDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, ax: Any = None, name: str | None = None, **options: Any
+        cls,
+        estimator: BaseEstimator,
+        *,
+        ax: Axes | None = None,
+        name: str | None = None,
+        **options: Any,
     ) -> Self:
         """Draw a fitted `OOBTrackingForest`; `options` are those of :meth:`plot`."""
         if not hasattr(estimator, "stopped_early_"):
@@ -91,7 +100,7 @@ class OOBCurveDisplay:
 
     def plot(
         self,
-        ax: Any = None,
+        ax: Axes | None = None,
         *,
         name: str | None = None,
         per_class: bool | None = None,
@@ -157,20 +166,20 @@ class OOBCurveDisplay:
         return lines
 
     def _class_style(
-        self, position: int, n_classes: int, name: str | None, label: Any
-    ) -> dict[str, Any]:
+        self, position: int, n_classes: int, name: str | None, label: Label
+    ) -> Params:
         color = self.line_.get_color()
         if n_classes > _MOST_CLASSES_NAMED:
             shared = None if position else _label(name, "each class")
             return {"color": color, "alpha": 0.25, "label": shared}
-        style: dict[str, Any] = {"label": _label(name, label)}
+        style: Params = {"label": _label(name, label)}
         if name is not None and n_classes <= len(_DASHES):
             # Among several models, colour tells the model and dashes the class.
             style |= {"color": color, "linestyle": _DASHES[position]}
         return style
 
 
-def _label(*parts: Any) -> str:
+def _label(*parts: Label) -> str:
     text = ": ".join(literal(part) for part in parts if part is not None)
     # A legend leaves out a label that starts with an underscore.
     return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text

@@ -1,10 +1,14 @@
 """Importances as a picture."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from .._utils.arguments import NONE, check_argument, integer
+from .._utils.types import Axes, Color, Label, Panels, Params
 from ..importance._permutation import OOBPermutationImportance
 from ..importance._selection import best_first
 from ._axes import axes_or_new, literal
@@ -55,14 +59,14 @@ class ImportanceDisplay:
 
     def __init__(
         self,
-        feature_names: Any,
-        importances: Any,
+        feature_names: ArrayLike,
+        importances: Sequence[float] | np.ndarray,
         *,
-        margins: Any = None,
-        stderr: Any = None,
-        pvalues: Any = None,
-        impurity: Any = None,
-        selected: Any = None,
+        margins: ArrayLike | None = None,
+        stderr: ArrayLike | None = None,
+        pvalues: ArrayLike | None = None,
+        impurity: ArrayLike | None = None,
+        selected: ArrayLike | None = None,
         plain: Self | None = None,
         xlabel: str = "Permutation importance",
     ) -> None:
@@ -73,7 +77,12 @@ class ImportanceDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, impurity: bool = True, ax: Any = None, **options: Any
+        cls,
+        estimator: BaseEstimator,
+        *,
+        impurity: bool = True,
+        ax: Panels | None = None,
+        **options: Any,
     ) -> Self:
         """Draw a fitted :class:`OOBPermutationImportance`; options go to `plot`."""
         if not isinstance(estimator, OOBPermutationImportance):
@@ -106,7 +115,9 @@ class ImportanceDisplay:
             + ("\ngiven the other columns" if plain else " when shuffled"),
         ).plot(ax, **options)
 
-    def plot(self, ax: Any = None, *, top: int | None = 30, color: Any = "C0") -> Self:
+    def plot(
+        self, ax: Panels | None = None, *, top: int | None = 30, color: Color = "C0"
+    ) -> Self:
         """Draw the `top` features, or all of them if None.
 
         The panels are the importance, the plain one if that is conditional, and
@@ -142,7 +153,7 @@ class ImportanceDisplay:
             )
         return values[order]
 
-    def _place(self, ax: Any, n_features: int) -> None:
+    def _place(self, ax: Panels | None, n_features: int) -> None:
         n_panels = 1 + (self.plain is not None) + (self.impurity is not None)
         size = (3 + 3 * n_panels, 1.6 + 0.18 * n_features)
         self.ax_, *beside = np.ravel(axes_or_new(ax, ncols=n_panels, figsize=size))
@@ -152,7 +163,7 @@ class ImportanceDisplay:
         self.plain_ax_ = None if self.plain is None else next(left, None)
         self.impurity_ax_ = None if self.impurity is None else next(left, None)
 
-    def _draw_panel(self, ax: Any, order: np.ndarray, color: Any) -> tuple[Any, Any]:
+    def _draw_panel(self, ax: Axes, order: np.ndarray, color: Color) -> tuple[Any, Any]:
         """Draw the importances with their bars or stars; return the points and bars."""
         values, places = self._sorted("importances", order), np.arange(len(order))
         points, margins = self._draw_points(ax, values, order, color), None
@@ -163,7 +174,7 @@ class ImportanceDisplay:
         elif self.stderr is not None:
             margins, label = 2 * self._sorted("stderr", order), "±2 standard errors"
         if margins is not None:
-            style = {"fmt": "none", "ecolor": color, "label": label}
+            style: Params = {"fmt": "none", "ecolor": color, "label": label}
             return points, ax.errorbar(values, places, xerr=margins, **style)
         if self.pvalues is not None:
             stars = self._sorted("pvalues", order) < 0.05
@@ -171,7 +182,7 @@ class ImportanceDisplay:
             ax.plot(*where, "*", ms=4, color="0.2", label="p < 0.05")
         return points, None
 
-    def _draw_legend(self, order: np.ndarray, color: Any) -> None:
+    def _draw_legend(self, order: np.ndarray, color: Color) -> None:
         kinds: Any = [] if self.selected is None else self._sorted("selected", order)
         for kept, label in [(True, "selected"), (False, "not selected")]:
             if kept in kinds:
@@ -181,7 +192,7 @@ class ImportanceDisplay:
             self.ax_.legend(loc="lower right", fontsize="small")
 
     def _draw_points(
-        self, ax: Any, values: np.ndarray, order: np.ndarray, color: Any
+        self, ax: Axes, values: np.ndarray, order: np.ndarray, color: Color
     ) -> Any:
         places, faces = np.arange(len(order)), [color] * len(order)
         if self.selected is not None:
@@ -204,7 +215,7 @@ def _describe(metric: str | None) -> str:
     return f"Rise in {name[4:]}" if name.startswith("neg ") else f"Drop in {name}"
 
 
-def _shorten(name: Any) -> str:
+def _shorten(name: Label) -> str:
     text = str(name)
     if len(text) > _LONGEST_NAME:  # Long names often differ only at their ends.
         half = _LONGEST_NAME // 2

@@ -3,9 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._data import read_training_set
 from .._utils.arguments import NONE, check_argument, one_of
+from .._utils.types import Axes, ColumnLike, Panels, TableLike
 from ..conformal._intervals import interval_ends
 from ..conformal._regressor import OOBConformalRegressor
 from ..conformal._scores import read_level
@@ -60,12 +62,12 @@ class IntervalDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any = None,
-        y: Any = None,
+        estimator: BaseEstimator,
+        X: TableLike | None = None,
+        y: ColumnLike | None = None,
         *,
         confidence_level: float | None = None,
-        ax: Any = None,
+        ax: Panels | None = None,
         kind: str | None = None,
     ) -> Self:
         """Draw a fitted :class:`OOBConformalRegressor` out of bag, or on new rows."""
@@ -90,7 +92,7 @@ class IntervalDisplay:
         intervals = dict(zip(levels, np.hsplit(bounds, len(levels)), strict=True))
         return cls(y, predictions, intervals, level, weights).plot(ax, kind=kind)
 
-    def plot(self, ax: Any = None, *, kind: str | None = None) -> Self:
+    def plot(self, ax: Panels | None = None, *, kind: str | None = None) -> Self:
         """Draw on `ax`, or in a new figure.
 
         Parameters
@@ -122,7 +124,7 @@ class IntervalDisplay:
         low, high = self.intervals[level].T
         return (low <= self.y) & (self.y <= high)
 
-    def _draw_intervals(self, ax: Any, ranked: np.ndarray) -> None:
+    def _draw_intervals(self, ax: Axes, ranked: np.ndarray) -> None:
         step, level = -(-len(ranked) // _MOST_ROWS_DRAWN), self.confidence_level
         rows, ranks = ranked[::step], np.arange(1, len(ranked) + 1, step)
         y, held = self.y[rows], self._holds(level)[rows]
@@ -140,7 +142,7 @@ class IntervalDisplay:
         ax.legend()
 
     def _draw_coverage(
-        self, ax: Any, ranked: np.ndarray, weights: np.ndarray
+        self, ax: Axes, ranked: np.ndarray, weights: np.ndarray
     ) -> list[Any]:
         levels, quarter = sorted(self.intervals), -(-len(ranked) // 4)
         held, percent = (

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._utils.types import Axes
 from ..valuation._removal import ORDERS, RemovalCurve, removal_curve
 from ._axes import axes_or_new, literal
 
@@ -44,11 +45,13 @@ class RemovalCurveDisplay:
         self.curve = curve
 
     @classmethod
-    def from_estimator(cls, *arguments: Any, ax: Any = None, **options: Any) -> Self:
+    def from_estimator(
+        cls, *arguments: Any, ax: Axes | None = None, **options: Any
+    ) -> Self:
         """Call :func:`removal_curve` with these arguments, and draw its result."""
         return cls(removal_curve(*arguments, **options)).plot(ax)
 
-    def plot(self, ax: Any = None, **line_options: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **line_options: Any) -> Self:
         """Draw the curves on `ax`, or in a new figure; the options go to matplotlib."""
         curve = self.curve
         if not isinstance(curve, RemovalCurve):

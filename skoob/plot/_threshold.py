@@ -3,10 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from .._core.costs import COST_TYPES, read_costs
 from .._data import read_training_set
+from .._utils.types import Axes, ColumnLike, Costs, Label, Params
 from ..under_bagging._classifier import UnderBaggingClassifier
 from ._axes import axes_or_new, literal
 
@@ -53,7 +55,7 @@ class ThresholdDisplay:
         recall: np.ndarray,
         cost: np.ndarray,
         chosen: float,
-        pos_label: Any,
+        pos_label: Label,
     ) -> None:
         self.thresholds, self.precision, self.recall = thresholds, precision, recall
         self.cost, self.chosen, self.pos_label = cost, chosen, pos_label
@@ -61,12 +63,12 @@ class ThresholdDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        y: Any,
+        estimator: BaseEstimator,
+        y: ColumnLike,
         *,
-        sample_weight: Any = None,
-        costs: Any = None,
-        ax: Any = None,
+        sample_weight: ColumnLike | None = None,
+        costs: Costs | None = None,
+        ax: Axes | None = None,
         **line_options: Any,
     ) -> Self:
         """Draw a fitted `UnderBaggingClassifier`, given the `y` that it was fitted on.
@@ -122,7 +124,7 @@ class ThresholdDisplay:
             pos_label=estimator.pos_label_,
         ).plot(ax, **line_options)
 
-    def plot(self, ax: Any = None, **line_options: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **line_options: Any) -> Self:
         """Draw the curves on `ax`, or in a new figure; the options go to matplotlib."""
         ax = self.ax_ = axes_or_new(ax)
         self.figure_, self.cost_ax_, self.lines_ = ax.figure, ax.twinx(), []
@@ -131,7 +133,7 @@ class ThresholdDisplay:
             ("recall", ax, "C1", "dashed"),
             ("cost", self.cost_ax_, "C2", "dashdot"),
         ]:
-            style = {"color": color, "ls": dashes, "drawstyle": "steps-pre"}
+            style: Params = {"color": color, "ls": dashes, "drawstyle": "steps-pre"}
             (line,) = axes.plot(self.thresholds, getattr(self, name), **style)
             line.set(**{"label": name, **line_options})
             self.lines_.append(line)
@@ -148,6 +150,6 @@ class ThresholdDisplay:
         at_chosen = np.interp(self.chosen, self.thresholds, self.cost)
         top = min(self.cost.max(), 2 * max(self.cost[-1], at_chosen))
         self.cost_ax_.set(ylabel="Mean cost per row", ylim=(0, 1.05 * top or None))
-        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "frameon": False}
-        ax.legend(handles=self.lines_, ncols=2, **above)
+        above: Params = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
+        ax.legend(handles=self.lines_, ncols=2, frameon=False, **above)
         return self

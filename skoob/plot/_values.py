@@ -1,10 +1,14 @@
 """Data values as a picture: by rank, as a histogram, and the rows to check first."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from .._utils.arguments import NONE, check_argument, one_of
+from .._utils.types import Axes, Label, Panels, Params
 from ..valuation._row_index import load_index
 from ..valuation._scorer import DataOOBScorer
 from ._axes import axes_or_new, literal
@@ -52,10 +56,10 @@ class DataValueDisplay:
 
     def __init__(
         self,
-        values: Any,
+        values: ArrayLike,
         *,
-        interval: Any = None,
-        labels: Any = None,
+        interval: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
         issues: Any = None,
     ) -> None:
         self.values, self.interval, self.labels = values, interval, labels
@@ -63,7 +67,12 @@ class DataValueDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, ax: Any = None, level: float = 0.95, **options: Any
+        cls,
+        estimator: BaseEstimator,
+        *,
+        ax: Panels | None = None,
+        level: float = 0.95,
+        **options: Any,
     ) -> Self:
         """Draw a fitted `DataOOBScorer`; `options` are those of :meth:`plot`."""
         if not isinstance(estimator, DataOOBScorer):
@@ -83,7 +92,7 @@ class DataValueDisplay:
         return display.plot(ax, **options)
 
     def plot(
-        self, ax: Any = None, *, kind: str | None = None, **line_options: Any
+        self, ax: Panels | None = None, *, kind: str | None = None, **line_options: Any
     ) -> Self:
         """Draw the values.
 
@@ -120,7 +129,7 @@ class DataValueDisplay:
         return self
 
     def _draw_ranks(
-        self, ax: Any, ranked: np.ndarray, rows: np.ndarray, options: dict[str, Any]
+        self, ax: Any, ranked: np.ndarray, rows: np.ndarray, options: Params
     ) -> None:
         # More points than pixels would only blur; the band averages between them.
         shown = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_POINTS)).astype(int)
@@ -137,7 +146,7 @@ class DataValueDisplay:
         _scale_for(ranked, ax.set_yscale, ax.yaxis)
         ax.set(xlabel="Rank, from the lowest value", ylabel="Value")
 
-    def _draw_histograms(self, ax: Any, ranked: np.ndarray, rows: np.ndarray) -> None:
+    def _draw_histograms(self, ax: Axes, ranked: np.ndarray, rows: np.ndarray) -> None:
         _scale_for(ranked, ax.set_xscale, ax.xaxis)
         scale = ax.xaxis.get_transform()
         edges = np.histogram_bin_edges(scale.transform(ranked), _N_BINS)
@@ -153,7 +162,7 @@ class DataValueDisplay:
         ax.set(xlabel="Value", ylabel=f"Share of the {whole}")
         if labels is not None:
             names = [f"{_short(name)} ({len(part):,})" for name, part in parts]
-            above = {
+            above: Params = {
                 "loc": "lower center",
                 "bbox_to_anchor": (0.5, 1),
                 "frameon": False,
@@ -177,7 +186,7 @@ class DataValueDisplay:
             ax.text(0.5, 0.5, "No row is flagged", ha="center", transform=ax.transAxes)
 
 
-def _short(name: Any) -> str:
+def _short(name: Label) -> str:
     text = f"{name:.6g}" if isinstance(name, float) else str(name)
     if len(text) > _LONGEST_NAME:
         half = _LONGEST_NAME // 2
@@ -185,7 +194,7 @@ def _short(name: Any) -> str:
     return literal(text)
 
 
-def _scale_for(values: np.ndarray, set_scale: Any, axis: Any) -> None:
+def _scale_for(values: np.ndarray, set_scale: Callable[..., None], axis: Any) -> None:
     """Make an axis logarithmic if a few large values would squeeze the rest."""
     sizes = np.abs(values[values != 0])
     if len(sizes) and sizes.max() > 10 * np.median(sizes):

@@ -5,7 +5,6 @@ prediction is due to each training row. Nodes are numbered through all the trees
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +18,7 @@ from .._engine.routes.routing import find_leaves
 from .._engine.routes.tiles import Routes
 from .._engine.trees.nodes import starts_of
 from .._engine.trees.votes import Votes
+from .._utils.types import Sparse
 
 
 @dataclass(eq=False)
@@ -33,7 +33,7 @@ class LeafPool(Pool):
         self.rows += np.split(votes.rows, votes.starts[1:-1])
         self.leaves += np.split(votes.leaves["node"].copy(), votes.starts[1:-1])
 
-    def reached(self, node_starts: np.ndarray) -> Any:
+    def reached(self, node_starts: np.ndarray) -> Sparse:
         """Return the first matrix, for the training rows out of bag."""
         kind = index_type(node_starts[-1])
         rows = np.concatenate(self.rows, dtype=kind)
@@ -59,7 +59,9 @@ def number_nodes(ensemble: Ensemble, table: Table) -> np.ndarray:
     return starts_of(np.concatenate([np.diff(each.node_starts) for each in trees]))
 
 
-def indicate_leaves(ensemble: Ensemble, table: Table, node_starts: np.ndarray) -> Any:
+def indicate_leaves(
+    ensemble: Ensemble, table: Table, node_starts: np.ndarray
+) -> Sparse:
     """Return the first matrix, for new rows."""
     leaves = [find_leaves(tree_routes(part, table)) for part in ensemble.parts]
     nodes = (np.concatenate(leaves).T + node_starts[:-1]).ravel()
@@ -70,7 +72,7 @@ def indicate_leaves(ensemble: Ensemble, table: Table, node_starts: np.ndarray) -
     return sparse.csr_array((shares, nodes.astype(kind), starts), shape)
 
 
-def share_leaves(members: Members, bags: Bags, data: TrainingSet) -> list[Any]:
+def share_leaves(members: Members, bags: Bags, data: TrainingSet) -> list[Sparse]:
     """Return each of these trees' part of the second matrix."""
     routes, parts = tree_routes(members, data.table), []
     for member, own in enumerate(members.in_bag_votes(data, bags)):
@@ -95,5 +97,5 @@ def _normalise(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return weights / np.maximum(np.bincount(groups, weights)[groups], 1e-300)
 
 
-def index_type(largest: int) -> Any:
+def index_type(largest: int) -> type[np.signedinteger]:
     return np.int32 if largest < 2**31 else np.int64

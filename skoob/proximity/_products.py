@@ -5,7 +5,7 @@ SciPy's product would hold every row to find the largest, and takes one thread.
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,7 @@ from scipy import sparse
 from .._engine.trees.nodes import starts_of
 from .._utils.jit import index, inlined, kernel, read_only
 from .._utils.parallel import run_in_order
+from .._utils.types import Sparse
 from ._leaves import index_type
 
 _TERMS_PER_BLOCK = 2**23
@@ -36,7 +37,7 @@ class _Block(NamedTuple):
     listed: np.ndarray  # the row's columns
 
 
-def multiply(reached: Any, shares: Any, n_jobs: int | None) -> Any:
+def multiply(reached: Sparse, shares: Sparse, n_jobs: int | None) -> Sparse:
     """Return the proximities."""
     sizes = np.empty(reached.shape[0], dtype=np.int64)
     _run(_count, reached, shares, n_jobs, sizes)
@@ -47,7 +48,7 @@ def multiply(reached: Any, shares: Any, n_jobs: int | None) -> Any:
 
 
 def find_largest(
-    reached: Any, shares: Any, count: int, n_jobs: int | None
+    reached: Sparse, shares: Sparse, count: int, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's largest proximities and their columns; -1 pads a short row."""
     values = np.zeros((reached.shape[0], count))
@@ -58,10 +59,10 @@ def find_largest(
 
 def _run(
     function: Callable[..., None],
-    reached: Any,
-    shares: Any,
+    reached: Sparse,
+    shares: Sparse,
     n_jobs: int | None,
-    *outputs: Any,
+    *outputs: np.ndarray | _Matrix,
 ) -> None:
     """Call a kernel on blocks of rows that take about the same time."""
     sizes = shares.indptr[reached.indices + 1] - shares.indptr[reached.indices]

@@ -2,18 +2,20 @@
 
 from dataclasses import KW_ONLY
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin
 
 from .._core.ensemble import replay
 from .._core.estimator import atomic, public_estimator
 from .._data import TrainingSet
 from .._utils.arguments import check_argument, integer
+from .._utils.migration.state import State
 from .._utils.parallel import Progress
 from .._utils.storage import require
+from .._utils.types import ColumnLike, Seed, Sparse, TableLike
 from ..ensemble._base import BaseEnsemble
 from ..ensemble._sources import read_ensemble
 from ..ensemble._wrapper import EnsembleWrapper
@@ -61,16 +63,20 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
     [[1, 1, 1]]
     """
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     n_estimators: int | None = None
     _: KW_ONLY
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     verbose: int = 0
 
     @atomic
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
     ) -> Self:
         """Fit the ensemble unless it is frozen, and note the rows in its leaves."""
         data = self._training_set(X, y, sample_weight, groups)
@@ -105,7 +111,7 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
             )
 
     @cached_property
-    def oob_proximities_(self) -> Any:
+    def oob_proximities_(self) -> Sparse:
         """Sparse (n_samples, n_samples): row i's weights, by the trees that lack it.
 
         It is computed on first use. A row sums to 1, or is empty if it was never out
@@ -115,8 +121,12 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
         return multiply(self._reached, self._shares, self._workers())
 
     def fit_transform(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
-    ) -> Any:
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
+    ) -> Sparse:
         """Fit, and return the out-of-bag proximities: no row then rests on itself.
 
         As with scikit-learn's `TargetEncoder`, this differs from `fit` and `transform`,
@@ -125,7 +135,7 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
         self.fit(X, y, sample_weight, groups)
         return multiply(self._reached, self._shares, self._workers())
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> Sparse:
         """Return the proximities of new rows to the training rows, as a sparse array.
 
         For the training rows use `oob_proximities_`: here each would rest on itself.
@@ -133,7 +143,7 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
         return multiply(self._leaves_of(X), self._shares, self._workers())
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int = 5
+        self, X: TableLike | None = None, n_neighbors: int = 5
     ) -> tuple[np.ndarray, np.ndarray]:
         """Find the training rows that count most for new rows, or for each other.
 
@@ -151,7 +161,7 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
         reached = self._reached if X is None else self._leaves_of(X)
         return find_largest(reached, self._shares, int(n_neighbors), self._workers())
 
-    def _leaves_of(self, X: Any) -> Any:
+    def _leaves_of(self, X: TableLike) -> Sparse:
         self._require_fit()
         ensemble = read_ensemble(self.estimator_)
         table = self._table(X, ensemble.schema)
@@ -160,7 +170,7 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
             raise ValueError("The ensemble has been refitted. Fit OOBProximity again.")
         return indicate_leaves(ensemble, table, node_starts)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         state = super().__getstate__()
         state.pop("oob_proximities_", None)
         for name in (
@@ -170,7 +180,7 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
             state[name] = [matrix.data, matrix.indices, matrix.indptr, *matrix.shape]
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
         for name in vars(self).keys() & _MATRICES:
             *arrays, n_rows, n_columns = vars(self)[name]

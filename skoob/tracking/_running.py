@@ -1,7 +1,7 @@
 """Each row's running margin and loss, and the kernel that keeps them up to date."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -153,7 +153,7 @@ def _add(
 
 @inlined
 def _add_shares(
-    votes: Votes, leaf: Any, rows: _Rows, row: int, count: int
+    votes: Votes, leaf: np.record, rows: _Rows, row: int, count: int
 ) -> tuple[float, float]:
     """Add a vote for classes to a row; return its margin, and 1 if it is now wrong.
 

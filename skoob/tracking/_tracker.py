@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
 from .._core.decision import Decision
@@ -21,6 +22,7 @@ from .._data.fingerprint import (
 )
 from .._data.frames import frame_library, make_frame
 from .._utils.arguments import BOOLEAN, NONE, SCORERS, Rules, number
+from .._utils.types import ColumnLike, Frame, Scoring, Seed, TableLike
 from ..ensemble._base import FREE_ARGUMENTS, BaseEnsemble, publish_pool
 from ..ensemble._sources import copy_to_extend, grow, read_ensemble
 from ..ensemble._summary import Errors, SummaryMixin, confusion_matrix, summarize
@@ -113,20 +115,24 @@ class OOBTrackingForest(SummaryMixin, PredictingWrapper):
         "tol": (NONE, number(0, 1)),
     }
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     n_estimators: int | None = None
     _: KW_ONLY
-    scoring: Any = None
+    scoring: Scoring | None = None
     warm_start: bool = False
     early_stopping: bool = False
     tol: float | None = None
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     verbose: int = 0
 
     @atomic
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
     ) -> Self:
         """Grow the ensemble, and judge each row by the members that never saw it.
 
@@ -259,7 +265,7 @@ class OOBTrackingForest(SummaryMixin, PredictingWrapper):
             curves = dict(zip(names, table, strict=True))
         self.oob_scores_ = {"n_estimators": counts, **curves}
 
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict(self, X: TableLike) -> Iterator[np.ndarray]:
         """Yield the predictions of the first member, the first two, and so on."""
         stages, decision = self._stages(X)
         if not self._classifies():
@@ -267,12 +273,12 @@ class OOBTrackingForest(SummaryMixin, PredictingWrapper):
         return (self.classes_[decision.decide(means)] for means in stages)
 
     @available_if(lambda self: self._classifies())
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict_proba(self, X: TableLike) -> Iterator[np.ndarray]:
         """Yield the probabilities of the first member, the first two, and so on."""
         stages, decision = self._stages(X)
         return map(decision.probabilities, stages)
 
-    def _stages(self, X: Any) -> tuple[Iterator[np.ndarray], Decision]:
+    def _stages(self, X: TableLike) -> tuple[Iterator[np.ndarray], Decision]:
         self._require_fit()
         ensemble = read_ensemble(self.estimator_)
         stages = ensemble.staged_outputs(self._table(X, ensemble.schema))
@@ -292,7 +298,7 @@ class OOBTrackingForest(SummaryMixin, PredictingWrapper):
         del scores["n_estimators"]
         return summarize(self, self.estimator_, errors, scores)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Frame:
         """Return the error curves as a dataframe, with one row per member count."""
         self._require_fit()
         columns = {
@@ -306,7 +312,7 @@ class OOBTrackingForest(SummaryMixin, PredictingWrapper):
         return make_frame(self._library, columns)
 
     @property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> list[BaseEstimator]:
         """The fitted members."""
         self._require_fit()
         return self.estimator_.estimators_

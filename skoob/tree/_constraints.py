@@ -11,6 +11,7 @@ from .._data import TrainingSet
 from .._data.table import column_labels, densify
 from .._data.training_set import effective_count
 from .._utils.arguments import Rule, number
+from .._utils.types import Constraints
 
 _CLEAR_TREND = 3.0  # Chance passes this z score about once in 700 times.
 
@@ -27,7 +28,7 @@ def _holds_signs(value: Any) -> bool:
 CONSTRAINTS = Rule("-1, 0 or 1 for each column, as a list or a dict", _holds_signs)
 
 
-def _is_by_name(constraints: Any) -> bool:
+def _is_by_name(constraints: Constraints) -> bool:
     """Test for a dict, or a pandas series whose index is not just its positions."""
     if is_pandas_series(constraints):
         return constraints.index.tolist() != list(range(len(constraints)))
@@ -56,7 +57,7 @@ def list_signs(constraints: Any, names: list[str], n_columns: int) -> np.ndarray
     return signs if signs.any() else None
 
 
-def read_constraints(constraints: Any, data: TrainingSet) -> np.ndarray | None:
+def read_constraints(constraints: Constraints, data: TrainingSet) -> np.ndarray | None:
     """Return `list_signs`, if trees can keep to them on this data."""
     if constraints is None:
         return None

@@ -57,4 +57,4 @@ def read_columns(ensemble: Ensemble, table: Table) -> np.ndarray:
     if ensemble.schema:
         return table.values
     columns = as_array(table.raw).astype(np.float32, copy=False)
-    return columns.toarray() if sparse.issparse(columns) else columns
+    return columns if isinstance(columns, np.ndarray) else columns.toarray()

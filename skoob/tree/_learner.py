@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from .._bags import Bags
 from .._core.members import TreeMembers
@@ -39,6 +38,7 @@ from .._utils.arguments import (
     number,
     one_of,
 )
+from .._utils.types import Label
 from ._constraints import CONSTRAINTS, read_constraints
 
 DEFAULT_MAX_BINS = 2048
@@ -84,7 +84,7 @@ REGRESSOR_RULES: Rules = {
 class TreeLearner:
     """A `Learner` that grows a batch of trees in one kernel call."""
 
-    blank: Any  # an estimator with the trees' arguments and classes
+    blank: BaseEstimator  # an estimator with the trees' arguments and classes
     binned: Binned
     sparse: SparseCodes | None
     levels: Levels
@@ -123,7 +123,9 @@ class TreeLearner:
         return bags
 
 
-def make_tree_learner(tree: Any, data: TrainingSet, n_jobs: int | None) -> TreeLearner:
+def make_tree_learner(
+    tree: BaseEstimator, data: TrainingSet, n_jobs: int | None
+) -> TreeLearner:
     """Check and resolve the arguments of `tree`, and bin the table."""
     check_arguments(tree, tree._rules)
     table = data.table
@@ -168,7 +170,7 @@ def _bin(
     return bin_columns(ordered, max_bins, n_jobs), None
 
 
-def count_features(max_features: Any, n_columns: int) -> int:
+def count_features(max_features: float | str | None, n_columns: int) -> int:
     """Return how many columns a split tries."""
     if max_features is None:
         return n_columns
@@ -180,13 +182,15 @@ def count_features(max_features: Any, n_columns: int) -> int:
     return max(1, int(max_features * n_columns))
 
 
-def _count_rows(amount: Any, data: TrainingSet) -> int:
+def _count_rows(amount: float, data: TrainingSet) -> int:
     if isinstance(amount, Integral):
         return min(int(amount), data.n_rows + 1)
     return math.ceil(amount * data.n_rows)
 
 
-def read_class_weights(class_weight: dict[Any, float], data: TrainingSet) -> np.ndarray:
+def read_class_weights(
+    class_weight: dict[Label, float], data: TrainingSet
+) -> np.ndarray:
     """Return each class's weight, from a dict by label."""
     labels = data.target.classes.tolist()
     unknown = [label for label in class_weight if label not in labels]
@@ -205,7 +209,9 @@ def read_class_weights(class_weight: dict[Any, float], data: TrainingSet) -> np.
     return np.array(weights, dtype=float)
 
 
-def weigh_classes(tree: Any, factors: np.ndarray, data: TrainingSet) -> Any:
+def weigh_classes(
+    tree: BaseEstimator, factors: np.ndarray, data: TrainingSet
+) -> BaseEstimator:
     """Return a copy of `tree` whose classes weigh so many times as much."""
     if isinstance(own := tree.class_weight or {}, str):
         return tree  # Balanced classes stay balanced.

@@ -1,28 +1,28 @@
 """What every model made of skoob's trees can do, be it one tree or many."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from .._core.decision import Decision
+from .._core.estimator import Estimator
 from .._data import Schema
 from .._engine.routes.attributing import expected_outputs, shap_values
 from .._engine.routes.tiles import Routes
 from .._engine.trees.nodes import Trees
 from .._engine.trees.statistics import impurity_importances
+from .._utils.types import OnnxModel, TableLike
 
 if_trees = available_if(lambda self: self._grows_trees())
 
 
-class TreeModelMixin:
+class TreeModelMixin(Estimator):
     """For an `Estimator`; if it has other members, these attributes do not exist."""
 
     def _fitted_trees(self) -> tuple[list[Trees], Schema, Decision]:
         """Return the trees, how they read a table, and what becomes of their votes."""
         raise NotImplementedError
 
-    def _routes(self: Any, X: Any) -> list[Routes]:
+    def _routes(self, X: TableLike) -> list[Routes]:
         parts, schema, _ = self._fitted_trees()
         table = self._table(X, schema)
         return [Routes(trees, table.matrix, table.has_missing) for trees in parts]
@@ -41,7 +41,7 @@ class TreeModelMixin:
         return impurity_importances(self._fitted_trees()[0])
 
     @if_trees
-    def shap_values(self, X: Any) -> np.ndarray:
+    def shap_values(self, X: TableLike) -> np.ndarray:
         """Return how much each column adds to each row's prediction.
 
         These are exact path-dependent SHAP values. With `expected_value_`, those of a
@@ -56,13 +56,13 @@ class TreeModelMixin:
         return values if hasattr(self, "classes_") else values[..., 0]
 
     @property
-    def expected_value_(self) -> Any:
+    def expected_value_(self) -> np.ndarray | float:
         """The trees' mean prediction for training rows: a float, or one per class."""
         means = expected_outputs(self._fitted_trees()[0])
         return means if hasattr(self, "classes_") else float(means[0])
 
     @if_trees
-    def to_onnx(self) -> Any:
+    def to_onnx(self) -> OnnxModel:
         """Return the model as an `onnx.ModelProto`. This needs the `onnx` extra.
 
         A model fitted on a frame has an input of shape (rows, 1) for each column.
@@ -77,7 +77,7 @@ class TreeModelMixin:
         """
         return self._export_onnx(None)
 
-    def _export_onnx(self, decision: Decision | None) -> Any:
+    def _export_onnx(self, decision: Decision | None) -> OnnxModel:
         """Export the trees with a wrapper's `decision`, or else with their own."""
         parts, schema, own = self._fitted_trees()
         from .._interop.onnx.export import export_onnx

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 
 from .._bags import Bags
 from .._core.decision import BY_VOTES, Decision
@@ -18,7 +19,9 @@ from .._engine.trees.nodes import Trees
 from .._engine.trees.statistics import tree_depth
 from .._engine.trees.votes import Votes
 from .._utils.arguments import check_arguments
+from .._utils.migration.state import State
 from .._utils.random import member_seeds, resolve_seed
+from .._utils.types import ClassWeight, ColumnLike, Constraints, Seed, TableLike
 from ._classes import ProbabilityMixin
 from ._learner import (
     CLASSIFIER_RULES,
@@ -32,13 +35,15 @@ from ._model import TreeModelMixin
 class BaseTree(TreeModelMixin, Estimator):
     """Fitting and routing, which are the same for both tasks."""
 
-    random_state: Any
+    random_state: Seed
     _trees: Trees
     _schema: Schema
     _is_member = False
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None
+    ) -> Self:
         """Grow the tree on every row of positive weight."""
         check_arguments(self, self._rules)
         data = read_training_set(X, y, sample_weight, None, classify=self._classifies())
@@ -50,7 +55,7 @@ class BaseTree(TreeModelMixin, Estimator):
         self._trees, self._schema = trees, data.table.schema
         return self
 
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: TableLike) -> np.ndarray:
         """Return the number of the leaf that each row ends in."""
         return find_leaves(self._routes(X)[0])[0]
 
@@ -77,7 +82,7 @@ class BaseTree(TreeModelMixin, Estimator):
         make = partial(make_tree_learner, self, data, n_jobs=1)
         return data.table.derive((self, data), make).retrace(data, bags, trees)
 
-    def _table(self, X: Any, schema: Schema | None = None) -> Table:
+    def _table(self, X: TableLike, schema: Schema | None = None) -> Table:
         # Code written for scikit-learn's forests gives their members bare arrays.
         if self._is_member and schema and not is_dataframe(X):
             return Table(X, schema)
@@ -90,18 +95,18 @@ class BaseTree(TreeModelMixin, Estimator):
         self._require_fit()
         return [self._trees], self._schema, BY_VOTES.final
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _outputs(self, X: TableLike) -> np.ndarray:
         (routes,) = self._routes(X)
         outputs = np.zeros((routes.values.shape[0], self._trees.n_outputs))
         add_tree_predictions(routes, outputs, n_jobs=1)
         return outputs
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
             self._trees.require_match(self._schema.code_counts)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
@@ -171,15 +176,15 @@ class TreeClassifier(ProbabilityMixin, ClassifierMixin, BaseTree):
     max_features: float | str | None = None
     max_bins: int = DEFAULT_MAX_BINS
     splitter: str = "best"
-    monotonic_cst: Any = None
-    class_weight: dict[Any, float] | str | None = None
-    random_state: Any = None
+    monotonic_cst: Constraints = None
+    class_weight: ClassWeight = None
+    random_state: Seed = None
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         """Return the classes' shares of the weight in each row's leaf."""
         return self._outputs(X)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """Return the heaviest class in each row's leaf."""
         winners = self._outputs(X).argmax(axis=1)
         return self.classes_[winners]
@@ -220,9 +225,9 @@ class TreeRegressor(RegressorMixin, BaseTree):
     max_features: float | str | None = None
     max_bins: int = DEFAULT_MAX_BINS
     splitter: str = "best"
-    monotonic_cst: Any = None
-    random_state: Any = None
+    monotonic_cst: Constraints = None
+    random_state: Seed = None
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
         """Return the weighted mean, or median, target in each row's leaf."""
         return self._outputs(X)[:, 0]

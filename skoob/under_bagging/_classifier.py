@@ -5,7 +5,8 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
 
 from .._bags import BagPlan
 from .._bags.holding_out import HoldingOut, plan_holding_out
@@ -35,6 +36,7 @@ from .._utils.arguments import (
     number,
     one_of,
 )
+from .._utils.types import Label, Scorer, Seed, Strategy, Threshold
 from ..ensemble._bagged import require_task
 from ..ensemble._base import (
     FREE_ARGUMENTS,
@@ -156,20 +158,20 @@ class UnderBaggingClassifier(
     }
     _free_arguments = (*FREE_ARGUMENTS, "calibration", "threshold", "pos_label")
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     n_estimators: int = 500
     _: KW_ONLY
-    sampling_strategy: Any = "auto"
+    sampling_strategy: Strategy = "auto"
     minority_fraction: float = 0.8
     replacement: bool = False
-    sampler: Any = None
+    sampler: BaseEstimator | None = None
     calibration: str | None = "sigmoid"
-    threshold: Any = "balanced"
-    pos_label: Any = None
-    scoring: Any = "balanced_accuracy"
+    threshold: Threshold = "balanced"
+    pos_label: Label | None = None
+    scoring: Scorer | None = "balanced_accuracy"
     warm_start: bool = False
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     verbose: int = 0
 
     @property
@@ -181,7 +183,7 @@ class UnderBaggingClassifier(
             return [rows.astype(np.intp) for part in parts for rows in part.seen]
         return super().estimators_samples_
 
-    def _default_estimator(self) -> Any:
+    def _default_estimator(self) -> BaseEstimator:
         return TreeClassifier(criterion="entropy", max_features=0.4)
 
     @property
@@ -312,7 +314,7 @@ class UnderBaggingClassifier(
                 refuse_changed(["sampling_strategy"])
         return kept
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if self.sampler is not None:
             nan, sparse = tags.input_tags.allow_nan, tags.input_tags.sparse

@@ -1,10 +1,11 @@
 """Members that are whole ensembles, or that learn from a sampler's output."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from narwhals.dependencies import is_polars_dataframe
+from sklearn.base import BaseEstimator
 
 from .._bags import Bags
 from .._core.clones import CloneLearner, bag_weights, fit_clone, seeded_clone
@@ -14,6 +15,7 @@ from .._data import Table, TrainingSet
 from .._engine.trees.votes import add_votes
 from .._interop.zero_weights import require_weights_honoured
 from .._utils.storage import stored
+from .._utils.types import Rows, TableLike
 from ..ensemble._sources import is_ensemble, read_ensemble
 
 
@@ -33,7 +35,7 @@ class MembersWithRows(EstimatorMembers):
         return replace(super().join(parts), seen=seen)
 
     def predict(
-        self, member: int, X: Any, rows: np.ndarray | None = None
+        self, member: int, X: Rows, rows: np.ndarray | None = None
     ) -> np.ndarray:
         """As for any member, but a row of its bag is left to its trees that lack it."""
         predictions = super().predict(member, X)
@@ -50,7 +52,7 @@ class MembersWithRows(EstimatorMembers):
 
 
 def _inner_votes(
-    fitted: Any, X: Any, positions: np.ndarray, groups: np.ndarray
+    fitted: BaseEstimator, X: Rows, positions: np.ndarray, groups: np.ndarray
 ) -> np.ndarray:
     """Average, for these training rows of an ensemble, the members that lack each."""
     ensemble = read_ensemble(fitted)
@@ -64,7 +66,7 @@ def _inner_votes(
     return sums / np.where(counts > 0, counts, np.nan)[:, None]
 
 
-def has_inner_bags(member: Any) -> bool:
+def has_inner_bags(member: BaseEstimator) -> bool:
     """Test for an ensemble whose members each leave out some of its rows."""
     size = getattr(member, "max_samples", None)
     subsamples = size is not None and not (isinstance(size, float) and size == 1)
@@ -75,7 +77,7 @@ def has_inner_bags(member: Any) -> bool:
 class UnderBagLearner(CloneLearner):
     """Fits a clone on each bag, after the sampler and with weights by class."""
 
-    sampler: Any
+    sampler: BaseEstimator
     class_weights: np.ndarray | None
     remembers_rows: bool
 
@@ -90,7 +92,7 @@ class UnderBagLearner(CloneLearner):
 
     def _fit_one(
         self, data: TrainingSet, rows: np.ndarray, seed: int
-    ) -> tuple[Any, np.ndarray]:
+    ) -> tuple[BaseEstimator, np.ndarray]:
         X, y = data.table.take(rows), data.target.labels[rows]
         if self.sampler is not None:
             X, y, rows = self._resample(data, X, rows, seed)
@@ -105,8 +107,8 @@ class UnderBagLearner(CloneLearner):
         return member, rows.astype(np.uint32)
 
     def _resample(
-        self, data: TrainingSet, X: Any, rows: np.ndarray, seed: int
-    ) -> tuple[Any, np.ndarray, np.ndarray]:
+        self, data: TrainingSet, X: Rows, rows: np.ndarray, seed: int
+    ) -> tuple[TableLike, np.ndarray, np.ndarray]:
         """Return the sampler's rows and labels, and the rows that they come from."""
         sampler = seeded_clone(self.sampler, seed >> 32)
         readable = X
