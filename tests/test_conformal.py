@@ -16,8 +16,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import skoob
+from skoob._core import spread
 from skoob._data import Table
-from skoob.conformal import _spread
 from skoob.conformal._scores import Scores
 from skoob.ensemble._sources import read_ensemble
 from tests.cases import signal
@@ -201,11 +201,11 @@ def test_memory_does_not_grow_with_rows_times_members():
 @pytest.mark.twin
 @pytest.mark.parametrize("member", [skoob.TreeRegressor(), Ridge()], ids=repr)
 def test_the_moments_are_those_of_the_members_predictions(member, monkeypatch):
-    monkeypatch.setattr(_spread, "_VOTES_PER_BLOCK", 100)
+    monkeypatch.setattr(spread, "_VOTES_PER_BLOCK", 100)
     X, y = skewed(40)
     bagged = skoob.BaggedRegressor(member, 8, oob_score=False).fit(X, y + 1e6)
     ensemble = read_ensemble(bagged)
-    moments = _spread.measure_moments(ensemble, Table(X, ensemble.schema), None)
+    moments = spread.measure_moments(ensemble, Table(X, ensemble.schema), None)
     votes = np.array([each.predict(X) for each in bagged.estimators_])
     assert_allclose(moments.means, votes.mean(axis=0), rtol=1e-14)
     assert_allclose(moments.deviations(), votes.std(axis=0, ddof=1), atol=1e-8)

@@ -1,7 +1,6 @@
 """Sets of classes, and calibrated probabilities, from one bagged fit."""
 
 from dataclasses import KW_ONLY, replace
-from itertools import cycle
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -60,8 +59,8 @@ class OOBConformalClassifier(BaseConformal):
         are smaller, and may always miss a rare class.
     calibration : {"sigmoid", "isotonic"} or None, default="sigmoid"
         The curve from votes to `predict_proba`, learnt out of bag; `predict` is then
-        the most probable class. None leaves both as the ensemble has them. It changes
-        no set.
+        the most probable class. None leaves both as the ensemble has them. A set always
+        holds that class.
     n_jobs : int, default=None
         The number of workers. It never changes a result.
     random_state : int, RandomState or None, default=None
@@ -118,24 +117,25 @@ class OOBConformalClassifier(BaseConformal):
         data = self._training_set(X, y, sample_weight, groups)
         pool = Pool.empty(data)
         ensemble, seed = self._fit_ensemble(data, pool), self._seed()
-        self._decision = ensemble.decisions.final
+        decisions, folds = ensemble.decisions, ensemble.bags.folds(data, N_FOLDS, seed)
         votes, weights = pool.means(), judged_weights(pool.counts, data)
         if self.calibration is not None and weights.any():
             judged = Predictions(data.target, votes, data.weights)
             learner = DecisionLearner.read(self.calibration, None, None, data)
             learner = replace(learner, smoothing=half_a_vote(pool.counts))
-            self._decision = learner.learn(judged.take(np.flatnonzero(weights)))
+            decisions = learner.cross_fit(judged, folds)
+        self._decision, decided = decisions.final, decisions.decide(votes)
         self._smoother, smooth = self._fit_smoother(ensemble, data, votes, seed)
         margins, level = _margins(votes, smooth), self.confidence_level
         own = margins[np.arange(data.n_rows), data.y]
         scores = cross_fit(
             lambda allowed: self._sort(own, weights * allowed, data),
-            ensemble.bags.folds(data, N_FOLDS, seed),
+            folds,
         )
         self._scores = scores.final
         self._warn_if_unbounded(level)
         self.oob_sets_ = scores.out_of_fold(
-            lambda others, rows: _sets(margins[rows], others, level)
+            lambda others, rows: _sets(margins[rows], decided[rows], others, level)
         )
         return self
 
@@ -173,7 +173,7 @@ class OOBConformalClassifier(BaseConformal):
         """Return booleans of shape (rows, classes), true for the classes in each set.
 
         A class with too few training rows for the level is in every set. No set is
-        empty: it holds the class for which the row's votes are least unusual.
+        empty: it holds the class that `predict` gives.
         """
         level = read_level(self, confidence_level)
         ensemble, table = self._read_new(X)
@@ -182,7 +182,8 @@ class OOBConformalClassifier(BaseConformal):
             columns = read_columns(ensemble, table)
             smooth = ask_helper_forest(self._smoother, columns, self._workers())
         self._warn_if_unbounded(level)
-        return _sets(_margins(votes, smooth), self._scores, level)
+        decided = self._decision.decide(votes)
+        return _sets(_margins(votes, smooth), decided, self._scores, level)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities, calibrated out of bag."""
@@ -215,18 +216,12 @@ def _margins(votes: np.ndarray, smooth: np.ndarray) -> np.ndarray:
     return votes / (votes + np.where(votes == first, second, first))
 
 
-def _sets(margins: np.ndarray, scores: list[Scores], level: float) -> np.ndarray:
-    """Return the classes that reach their cuts, and the one that ranks highest.
-
-    Cuts alone would give a model that is never wrong enough empty sets to miss at the
-    stated rate. The class added is the same at any level, so that sets stay nested.
-    """
+def _sets(
+    margins: np.ndarray, decided: np.ndarray, scores: list[Scores], level: float
+) -> np.ndarray:
+    """Return the classes whose margins are at their cuts or above, and the decided."""
     sets = ~(margins < _cuts(scores, level))  # All, if a row has no votes.
-    ranks = np.column_stack(
-        [each.ranks(own) for each, own in zip(cycle(scores), margins.T)]
-    )
-    highest = ranks == ranks.max(axis=1, keepdims=True)
-    sets[np.arange(len(sets)), np.where(highest, margins, -1).argmax(axis=1)] = True
+    sets[np.arange(len(sets)), decided] = True
     return sets
 
 

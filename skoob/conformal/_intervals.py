@@ -1,24 +1,22 @@
 """From a row's prediction and scale to quantiles of its target."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from .._bags import Folds, cross_fit
+from .._core.target_scale import TargetScale, target_scales
 from .._utils.storage import require, stored
 from ._scores import Scores
 
-# The shares of the second guess of a scale that are tried. All keep some of the first,
-# which is never zero.
-_SHARES = (0.0, 0.25, 0.5, 0.75)
-# They are judged at the ends of the 80, 90 and 95% intervals, so for any level alike.
-_TAILS = np.array([0.025, 0.05, 0.1, 0.9, 0.95, 0.975])
-# So many rows, or groups, at exactly the least or the greatest target show a limit.
-_FEWEST_AT_LIMIT = 5
-
-
-def _blend(guesses: np.ndarray, share: float) -> np.ndarray:
-    return (1 - share) * guesses[0] + share * guesses[1]
+# The shares of the second guess that are tried. All keep some of the first, which is
+# never zero.
+_SHARES = (0.0, 0.25, 0.5, 0.75, 0.95)
+# The median and the ends of the 80, 90 and 95% intervals choose for any level alike.
+_JUDGED_AT = np.array([0.025, 0.05, 0.1, 0.5, 0.9, 0.95, 0.975])
+# More rows would only make the choice slower.
+_ROWS_THAT_CHOOSE = 2000
 
 
 def interval_ends(level: float) -> np.ndarray:
@@ -28,20 +26,24 @@ def interval_ends(level: float) -> np.ndarray:
 @stored("conformal quantiles")
 @dataclass(frozen=True, eq=False)
 class Quantiles:
-    """`scores` are signed errors over a blend of scales, `share` of it the second."""
+    """`scores` are signed errors on `scale`, over each row's spread.
 
-    share: float
+    That is `floor` and what a `mix` of the row's two guesses comes to on the scale.
+    """
+
+    scale: TargetScale
+    mix: np.ndarray
+    floor: float
     scores: Scores
-    least: float
-    greatest: float
 
     def predict(
         self, means: np.ndarray, guesses: np.ndarray, probabilities: np.ndarray
     ) -> np.ndarray:
-        steps, means = self.scores.quantiles(probabilities), means[:, None]
-        found = means + _blend(guesses, self.share)[:, None] * steps
-        limits = np.minimum(self.least, means), np.maximum(self.greatest, means)
-        return np.where(np.isinf(steps), steps, found.clip(*limits))
+        steps = self.scores.quantiles(probabilities)
+        spreads = self.scale.steps(means, self.mix @ guesses) + self.floor
+        shifts = np.outer(np.where(np.isinf(steps), 0, steps), spreads)
+        found = self.scale.to_targets(self.scale.to_scores(means) + shifts).T
+        return np.where(np.isinf(steps), steps, found)
 
 
 @stored("conformal rows")
@@ -64,24 +66,48 @@ class JudgedRows:
         )
 
     def learn(self, allowed: np.ndarray) -> Quantiles:
-        """Return the quantiles of the blend with the best interval score."""
+        """Return the quantiles on the scale, and of the mix, with the least loss."""
         rows = np.flatnonzero(self.weights * allowed)
-        y, weights, guesses = self.y[rows], self.weights[rows], self.guesses[:, rows]
+        rows = rows[np.argsort(self.means[rows])]  # Interpolation is then quicker.
+        y = self.y[rows]
+        if self.groups is not None:  # A target that one group repeats is no tie.
+            y = np.unique(y + 1j * self.groups[rows]).real
+        scales = target_scales(y)
+        few = rows[:: len(rows) // _ROWS_THAT_CHOOSE + 1]
+        ratios = np.abs(self.y - self.means)[rows] / self.guesses[0, rows]
+        unit = np.average(ratios, weights=self.weights[rows]) if ratios.any() else 1
+
+        @cache
+        def loss(scale: int, share: float) -> float:
+            return self._loss(calibrate(scale, share, few), few)
+
+        def calibrate(scale: int, share: float, rows: np.ndarray) -> Quantiles:
+            mix = np.array([(1 - share) * unit, share])
+            return self._calibrate(scales[scale], mix, rows, with_floor=scale > 0)
+
+        share = min(_SHARES, key=lambda share: loss(0, share))
+        scale = min(range(len(scales)), key=lambda scale: loss(scale, share))
+        return calibrate(scale, share, rows)
+
+    def _calibrate(
+        self, scale: TargetScale, mix: np.ndarray, rows: np.ndarray, with_floor: bool
+    ) -> Quantiles:
+        means, weights = self.means[rows], self.weights[rows]
+        steps = scale.steps(means, mix @ self.guesses[:, rows])
+        # A curved scale may be all but flat where a row's prediction lies.
+        floor = float(weights @ steps / (weights.sum() or 1)) * with_floor
+        errors = scale.to_scores(self.y[rows]) - scale.to_scores(means)
+        ratios = errors / np.maximum(steps + floor, np.spacing(np.abs(errors)))
         groups = None if self.groups is None else self.groups[rows]
-        errors, tried = y - self.means[rows], []
-        for share in _SHARES:
-            scales = _blend(guesses, share)
-            scores = Scores.of(errors / scales, weights, groups)
-            steps = scores.quantiles(_TAILS)
-            # An interval's score is in proportion to the pinball losses of its ends.
-            loss = 0.0
-            for tail, step in zip(_TAILS, steps, strict=True):
-                if np.isfinite(step):
-                    misses = errors - step * scales
-                    loss += weights @ np.maximum(tail * misses, (tail - 1) * misses)
-            tried.append((loss, share, scores))
-        units = rows if groups is None else groups
-        return Quantiles(*min(tried)[1:], -_limit(-y, units), _limit(y, units))
+        return Quantiles(scale, mix, floor, Scores.of(ratios, weights, groups))
+
+    def _loss(self, quantiles: Quantiles, rows: np.ndarray) -> float:
+        """Return the pinball loss, to which an interval's score is in proportion."""
+        found = quantiles.predict(self.means[rows], self.guesses[:, rows], _JUDGED_AT)
+        misses = np.where(np.isinf(found), 0, self.y[rows, None] - found)
+        return float(
+            (self.weights[rows] @ (misses * (_JUDGED_AT - (misses < 0)))).sum()
+        )
 
     def out_of_fold(self, probabilities: np.ndarray) -> np.ndarray:
         """Return each row's quantiles, learnt from the rows that may inform it."""
@@ -91,10 +117,3 @@ class JudgedRows:
             )
         )
         return np.where(np.isnan(self.means)[:, None], np.nan, found)
-
-
-def _limit(y: np.ndarray, units: np.ndarray) -> float:
-    """Return the greatest target if it is a cap that many reach, or else infinity."""
-    greatest = float(y.max(initial=-np.inf))
-    is_cap = len(np.unique(units[y == greatest])) >= _FEWEST_AT_LIMIT
-    return greatest if is_cap else np.inf

@@ -6,21 +6,21 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.estimator import atomic, public_estimator
+from .._core.spread import Moments, SpreadPool, measure_moments
 from ..ensemble._forest import ForestRegressor
 from ._base import BaseConformal
 from ._intervals import JudgedRows, interval_ends
 from ._scales import learn_scales
 from ._scores import N_FOLDS, judged_weights, read_level, warn_of_too_few
-from ._spread import Moments, SpreadPool, measure_moments
 
 
 @public_estimator
 class OOBConformalRegressor(BaseConformal):
     """A bagged regressor with an interval for each prediction, calibrated out of bag.
 
-    Intervals are wide where errors are large, and lopsided if the errors are. Their
-    coverage is an average over new rows like the training rows, so it does not extend
-    to a forecast in time.
+    Intervals are wide where errors are large, and lopsided if the errors are. They keep
+    the target's limits and its tied values. Their coverage is an average over new rows
+    like the training rows, so it does not extend to a forecast in time.
 
     Parameters
     ----------
@@ -89,10 +89,10 @@ class OOBConformalRegressor(BaseConformal):
         self._scales, guesses = learn_scales(
             ensemble, data, pool.moments, weights, seed, self._workers()
         )
-        means = np.where(pool.counts > 0, pool.moments.means, np.nan)
+        self.oob_prediction_ = pool.means()[:, 0]
         self._rows = JudgedRows(
             data.y,
-            means,
+            self.oob_prediction_.copy(),
             guesses,
             weights,
             data.given_groups,
@@ -101,7 +101,6 @@ class OOBConformalRegressor(BaseConformal):
         self._quantiles = self._rows.learn(weights > 0)
         ends = interval_ends(self.confidence_level)
         self._warn_if_unbounded(ends)
-        self.oob_prediction_ = pool.means()[:, 0]
         self.oob_intervals_ = self._rows.out_of_fold(ends)
         return self
 
@@ -133,7 +132,7 @@ class OOBConformalRegressor(BaseConformal):
         moments = measure_moments(ensemble, table, n_jobs)
         guesses = self._scales.guesses(ensemble, table, moments, n_jobs)
         self._warn_if_unbounded(probabilities := asked.astype(float).ravel())
-        found = self._quantiles.predict(moments.means, guesses, probabilities)
+        found = self._quantiles.predict(moments.means(), guesses, probabilities)
         return found if asked.ndim else found[:, 0]
 
     def _warn_if_unbounded(self, probabilities: np.ndarray) -> None:

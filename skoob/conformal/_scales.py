@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.ensemble import Ensemble
+from .._core.spread import Moments
 from .._data import Table, Target, TrainingSet
 from .._utils.storage import stored
 from ..tree._helper import (
@@ -19,18 +20,13 @@ from ..tree._helper import (
 )
 from ..tree._trees import TreeRegressor
 from ._scores import LEAF_ROWS
-from ._spread import Moments
-
-# Members that agree can all be wrong: this share of the mean deviation is added.
-_LEAST_DEVIATION = 0.25
 
 
 @stored("conformal scales")
 @dataclass(frozen=True, eq=False)
 class Scales:
-    """The first guess is `slope * deviation + floor`; `forest` gives it a factor."""
+    """The first guess is `deviation + floor`; `forest` gives it a factor."""
 
-    slope: float
     floor: float
     forest: Ensemble | None
     reads_columns: bool
@@ -39,7 +35,7 @@ class Scales:
         self, ensemble: Ensemble, table: Table, moments: Moments, n_jobs: int | None
     ) -> np.ndarray:
         """Return both guesses for new rows."""
-        first = self.slope * moments.deviations() + self.floor
+        first = moments.deviations() + self.floor
         if self.forest is None:
             return np.array([first, first])
         features = _features(ensemble, table, moments, self.reads_columns)
@@ -56,21 +52,20 @@ def learn_scales(
     n_jobs: int | None,
 ) -> tuple[Scales, np.ndarray]:
     """Return the scales, and both guesses for the training rows, out of bag."""
-    errors, deviations = np.abs(data.y - moments.means), moments.deviations()
-    if not weights @ errors:
-        return Scales(0.0, 1.0, None, False), np.ones((2, data.n_rows))
-    error, deviation = np.average([errors, deviations], axis=1, weights=weights)
-    slope = float(error / deviation / (1 + _LEAST_DEVIATION)) if deviation else 0.0
-    floor = float(error - slope * deviation)
-    first = slope * deviations + floor
+    errors, deviations = np.abs(data.y - moments.means()), moments.deviations()
+    if not weights.any():
+        return Scales(1.0, None, False), np.ones((2, data.n_rows))
+    # Members that agree can all be wrong, so the mean deviation is added.
+    floor = float(np.average(deviations, weights=weights)) or 1.0
+    first = deviations + floor
     reads_columns = has_columns(ensemble, data.table)
     X = _features(ensemble, data.table, moments, reads_columns)
     ratios = Target(np.where(weights > 0, errors / first, 0), np.empty(0))
-    tree = TreeRegressor(min_samples_leaf=LEAF_ROWS, max_features=1 / 3)
+    tree = TreeRegressor(min_samples_leaf=LEAF_ROWS, max_features=None)
     forest, factors = fit_helper_forest(
         tree, X, ratios, weights, data, ensemble.bags, seed=seed, n_jobs=n_jobs
     )
-    scales = Scales(slope, floor, forest, reads_columns)
+    scales = Scales(floor, forest, reads_columns)
     return scales, np.array([first, first * np.nan_to_num(factors[:, 0], nan=1)])
 
 
@@ -78,4 +73,6 @@ def _features(
     ensemble: Ensemble, table: Table, moments: Moments, reads_columns: bool
 ) -> np.ndarray:
     columns = [read_columns(ensemble, table)] if reads_columns else []
-    return np.column_stack([moments.means, moments.deviations(), *columns])
+    return np.column_stack(
+        [np.nan_to_num(moments.means()), moments.deviations(), *columns]
+    )

@@ -57,10 +57,6 @@ class Scores:
         found = np.interp(0.5 + offsets, self.positions, self.values)
         return np.where(known, found, unbounded)
 
-    def ranks(self, values: np.ndarray) -> np.ndarray:
-        """Return the position of the last score that each value reaches, or else 0."""
-        return np.append(0, self.positions)[self.values.searchsorted(values, "right")]
-
     def lower_bound(self, level: float) -> float:
         """Return what a new unit's score reaches with this probability."""
         if level * (self.n_units + 1) > self.n_units + _ROUNDING:

@@ -1,26 +1,29 @@
 """Scores how unlike the rows that it rests on each row's target is."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
+from .._core.target_errors import ScaledVotes, fit_target_errors
+from .._core.target_scale import target_scales
 from .._data import TrainingSet
+from .._utils.types import Sparse
 
-# Of a sum of squares. Where every target is met exactly, standardising would turn what
+# Of a spread. Where every target is met exactly, standardising would turn what
 # rounding leaves into scores of 10.
-_ROUNDING = 1e-10
+_ROUNDING = 1e-5
 
 
-def score_outliers(reached: Any, shares: Any, data: TrainingSet) -> np.ndarray:
+def score_outliers(reached: Sparse, shares: Sparse, data: TrainingSet) -> np.ndarray:
     """Return the scores, standardised within each class; NaN if never out of bag."""
-    distances = _mean_distances(reached, shares, data)
-    distances[np.diff(reached.indptr) == 0] = np.nan
-    scores = np.full(data.n_rows, np.nan)
+    judged = np.diff(reached.indptr) > 0
+    used = judged & (data.row_weights > 0)
+    distances, scores = np.full((2, data.n_rows), np.nan)
+    if used.any():
+        measure = _other_classes if data.target.classifies else _error_sizes
+        distances[judged] = measure(reached, shares, data, judged)
     for label in range(data.n_outputs):
         rows = data.target.strata == label
-        usual = distances[rows & (data.row_weights > 0) & ~np.isnan(distances)]
-        if len(usual):
+        if len(usual := distances[rows & used]):
             # Not the median deviation, which is 0 if most of a class is beyond doubt.
             centre = np.median(usual)
             scores[rows] = (distances[rows] - centre) / (
@@ -29,14 +32,29 @@ def score_outliers(reached: Any, shares: Any, data: TrainingSet) -> np.ndarray:
     return scores
 
 
-def _mean_distances(reached: Any, shares: Any, data: TrainingSet) -> np.ndarray:
-    """Return the proximity to other classes, or the root mean square gap in target."""
-    if data.target.classifies:
-        rows = np.arange(data.n_rows)
-        labels = sparse.csr_array((np.ones(len(rows)), (rows, data.y)))
-        near = reached @ (shares @ labels)
-        return (near - near.multiply(labels)).sum(axis=1)
-    y = data.y - np.median(data.y)
-    mean, square = reached @ (shares @ y), reached @ (shares @ y**2)
-    gaps = square - 2 * y * mean + y**2
-    return np.sqrt(np.where(gaps > _ROUNDING * square, gaps, 0))
+def _other_classes(
+    reached: Sparse, shares: Sparse, data: TrainingSet, judged: np.ndarray
+) -> np.ndarray:
+    """Return each row's proximity to the classes that are not its own."""
+    rows = np.arange(data.n_rows)
+    labels = sparse.csr_array((np.ones(len(rows)), (rows, data.y)))
+    near = reached @ (shares @ labels)
+    return (near - near.multiply(labels)).sum(axis=1)[judged]
+
+
+def _error_sizes(
+    reached: Sparse, shares: Sparse, data: TrainingSet, judged: np.ndarray
+) -> np.ndarray:
+    """Return each target's distance from those near it, in units of their spread."""
+    votes, weights = [], data.row_weights[judged]
+    for scale in target_scales(data.y[data.row_weights > 0])[:2]:
+        scores, centre = scale.to_scores(data.y), np.median(scale.scores)
+        mean, square = (
+            (reached @ (shares @ (scores - centre) ** power))[judged]
+            for power in (1, 2)
+        )
+        deviations = np.sqrt(np.maximum(square - mean**2, 0))
+        votes.append(ScaledVotes(scale, mean + centre, deviations))
+    weights = weights / weights[weights > 0].mean()
+    sizes = fit_target_errors(votes, data.y[judged], weights).sizes
+    return np.where(sizes > _ROUNDING, sizes, 0)

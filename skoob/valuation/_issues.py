@@ -7,12 +7,6 @@ from numpy.typing import NDArray
 
 type Floats = NDArray[np.float64]
 
-# The shares of wrong labels that are averaged over, and the span that each stands for.
-RATES = np.array([0.05, 0.3, 1.2, 3, 5, 7.5, 10, 13, 16, 20, 25, 32, 40, 50]) / 100
-RATE_SPANS = np.gradient(RATES)
-# Rows vote for their neighbours, so each agreement is seen from both sides.
-EVIDENCE_PER_ROW = 0.5
-
 
 class LabelIssues(NamedTuple):
     """Per-row verdicts, and the share of wrong labels with its range.
@@ -34,14 +28,6 @@ def relative_weights(weights: Floats | None, covered: NDArray[np.bool_]) -> Floa
         return np.ones(covered.sum())
     w = weights[covered].astype(np.float64)
     return w / w[w > 0].mean() if w.any() else w
-
-
-def rate_range(likelihood: Floats) -> Floats:
-    """Return the rates just outside those a twentieth as likely as the best."""
-    allowed = likelihood >= likelihood.max(axis=-1, keepdims=True) / 20
-    lower, upper = np.r_[0, 0, RATES[1:-1]], np.r_[RATES[1:], 1]
-    low, high = np.where(allowed, lower, 1), np.where(allowed, upper, 0)
-    return np.array([low.min(axis=-1), high.max(axis=-1)])
 
 
 def no_issues(y: np.ndarray, covered: NDArray[np.bool_]) -> LabelIssues:

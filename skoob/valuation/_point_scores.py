@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from .._core import losses
 from .._core.losses import vote_loss
+from .._core.spread import Moments, add_moment, add_moments
 from .._data import TrainingSet
 from .._engine.trees.votes import Votes
 from .._utils.jit import kernel, read_only
@@ -67,9 +68,9 @@ def _require_two_arguments(function: Callable[..., Any]) -> None:
 
 
 def add_scores(
-    score: PointScore, votes: Votes, data: TrainingSet, moments: np.ndarray
+    score: PointScore, votes: Votes, data: TrainingSet, moments: Moments
 ) -> None:
-    """Add each vote's score, and its square, to its row of `moments`."""
+    """Add each vote's score to its row of `moments`."""
     if isinstance(score.rule, int):
         targets = read_only(np.ascontiguousarray(data.y, dtype=np.float64))
         _add_named_scores(score.rule, score.high, votes, targets, moments)
@@ -77,7 +78,7 @@ def add_scores(
     for member in np.flatnonzero(np.diff(votes.starts)).tolist():
         own = votes.select(member, member + 1)
         scores = _call(score.rule, own.dense(), own.rows, data)
-        moments[own.rows] += np.column_stack([scores, scores**2])
+        add_moments(own.rows, scores, moments)
 
 
 def _call(
@@ -115,13 +116,12 @@ def _wants_probabilities(function: Callable[..., Any]) -> bool:
 
 @kernel
 def _add_named_scores(
-    kind: int, best: float, votes: Votes, targets: np.ndarray, moments: np.ndarray
+    kind: int, best: float, votes: Votes, targets: np.ndarray, moments: Moments
 ) -> None:
     for position in range(len(votes.rows)):
         row = votes.rows[position]
         score = best - vote_loss(kind, votes, position, targets[row])
-        moments[row, 0] += score
-        moments[row, 1] += score * score
+        add_moment(row, score, moments)
 
 
 def mean_intervals(
@@ -136,10 +136,10 @@ def mean_intervals(
     For scores of 0 and 1 this is the interval of Agresti and Coull.
     """
     z = ndtri((1 + level) / 2)
-    reach = np.ptp(bounds)
-    if np.isinf(reach):
-        reach = _usual_spread(means, variances)
-    shifts = np.clip(means + np.array([[-reach], [reach]]), *bounds) - means
+    distance = np.ptp(bounds)
+    if np.isinf(distance):
+        distance = _usual_spread(means, variances)
+    shifts = np.clip(means + np.array([[-distance], [distance]]), *bounds) - means
     total = counts + z**2
     shift = z**2 * shifts.mean(axis=0) / total
     square = (counts * variances + z**2 * (shifts**2).mean(axis=0)) / total

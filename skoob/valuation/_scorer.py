@@ -8,6 +8,9 @@ import numpy as np
 
 from .._core.estimator import atomic, public_estimator
 from .._core.pool import Pool
+from .._core.spread import Moments, add_moments
+from .._core.target_errors import ScaledVotes
+from .._core.target_scale import TargetScale, target_scales
 from .._data import TrainingSet
 from .._data.frames import frame_library, make_frame
 from .._engine.trees.votes import Votes
@@ -35,7 +38,7 @@ from ._point_scores import (
 )
 from ._ranks import percentiles_within
 from ._row_index import holds_text, load_index, save_index
-from ._target_outliers import TargetRanks, find_target_outliers
+from ._target_outliers import find_target_outliers
 
 _LEVEL = Rule(
     "a number above 0 and below 1",
@@ -45,10 +48,10 @@ _LEVEL = Rule(
 
 @dataclass(eq=False)
 class _ValuePool(Pool):
-    """Also sums each row's point scores and their squares."""
+    """Also keeps the moments of each row's point scores."""
 
     score: PointScore
-    moments: np.ndarray
+    moments: Moments
 
     def add(self, votes: Votes, data: TrainingSet) -> None:
         super().add(votes, data)  # Also checks the shapes for the kernels.
@@ -83,36 +86,29 @@ class _ClassPool(_ValuePool):
 
 @dataclass(eq=False)
 class _NumberPool(_ValuePool):
-    """Also sums the votes' normal scores and their squares, to judge targets by."""
+    """Also keeps the moments of the votes on each scale, to judge targets by."""
 
-    ranks: TargetRanks
-    rank_moments: np.ndarray
+    scaled: list[tuple[TargetScale, Moments]]
 
     def add(self, votes: Votes, data: TrainingSet) -> None:
         super().add(votes, data)
-        scores = self.ranks.to_scores(votes.dense()[:, 0])
-        np.add.at(self.rank_moments[:, 0], votes.rows, scores)
-        np.add.at(self.rank_moments[:, 1], votes.rows, scores**2)
+        numbers = votes.dense()[:, 0]
+        for scale, moments in self.scaled:
+            add_moments(votes.rows, scale.to_scores(numbers), moments)
 
     def find_issues(self, data: TrainingSet) -> LabelIssues:
-        means, variances = _mean_and_variance(self.rank_moments, self.counts)
-        return find_target_outliers(means, variances, data.y, self.ranks, data.weights)
+        votes = [ScaledVotes(at, m.means(), m.deviations()) for at, m in self.scaled]
+        return find_target_outliers(votes, data.y, data.weights)
 
 
 def _new_pool(data: TrainingSet, score: PointScore) -> _ClassPool | _NumberPool:
-    shared = {"score": score, "moments": np.zeros((data.n_rows, 2))}
+    shared = {"score": score, "moments": Moments.empty(data.n_rows)}
     if data.target.classifies:
         mate_votes = np.zeros((data.n_rows, data.n_outputs))
         return _ClassPool.empty(data, mate_votes=mate_votes, **shared)
-    ranks, sums = TargetRanks(data.y, data.row_weights), np.zeros((data.n_rows, 2))
-    return _NumberPool.empty(data, ranks=ranks, rank_moments=sums, **shared)
-
-
-def _mean_and_variance(
-    moments: np.ndarray, counts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    means, squares = moments.T / np.where(counts, counts, np.nan)
-    return means, np.maximum(squares - means**2, 0)
+    own, log, _ = target_scales(data.y[data.row_weights > 0])
+    scaled = [(scale, Moments.empty(data.n_rows)) for scale in (own, log)]
+    return _NumberPool.empty(data, scaled=scaled, **shared)
 
 
 @public_estimator
@@ -217,7 +213,8 @@ class DataOOBScorer(PredictingWrapper):
         return self
 
     def _publish_values(self, pool: _ValuePool, data: TrainingSet) -> None:
-        means, self.variances_ = _mean_and_variance(pool.moments, pool.counts)
+        means = pool.moments.means()
+        self.variances_ = np.where(pool.counts, pool.moments.variances(), np.nan)
         self._bounds = np.array([pool.score.low, pool.score.high])
         self.values_, self.counts_ = np.clip(means, *self._bounds), pool.counts
         strata = data.target.strata

@@ -35,8 +35,23 @@ def upgrade_part(part: State) -> State:
 def upgrade_estimator(state: State) -> None:
     if "_ensemble" in state:
         _recover_weights_and_groups(state)
+    if "_quantiles" in state:
+        _put_on_own_scale(state["_quantiles"], state["_scales"])
     if state.get("_scoring"):
         state["_scoring"] = _without_code(state["_scoring"])
+
+
+def _put_on_own_scale(quantiles: State, guesses: State) -> None:
+    """Errors were judged on the target's own scale, by guesses that had a slope."""
+    slope, share = guesses.pop("slope") or 1e-100, quantiles.pop("share")
+    guesses["floor"] /= slope
+    quantiles["mix"] = slope * np.array([1 - share, share])
+    quantiles["floor"] = 0.0
+    quantiles["scale"] = {
+        TAG_KEY: "target scale",
+        **dict.fromkeys(["values", "scores", "radii"], np.zeros(1)),
+        "limits": np.array([quantiles.pop("least"), quantiles.pop("greatest")]),
+    }
 
 
 def _without_code(descriptions: dict[str, str]) -> dict[str, str]:

@@ -5,41 +5,53 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._core.ensemble import Ensemble
-from .._core.pool import Pool
 from .._data import Table, TrainingSet
 from .._engine.routes.routing import route_all
-from .._engine.trees.votes import Votes, dense_votes, read_number
-from .._utils.jit import kernel
+from .._engine.trees.votes import Votes, dense_votes
+from .._utils.jit import inlined, kernel
 from .._utils.parallel import run_in_order, spans
+from .ensemble import Ensemble
+from .pool import Pool
 
 _VOTES_PER_BLOCK = 2**20
 
 
 class Moments(NamedTuple):
-    """Each row's running count, mean and sum of squared deviations."""
+    """Each row's running count, sum and sum of squared deviations."""
 
     counts: np.ndarray
-    means: np.ndarray
+    sums: np.ndarray
     squares: np.ndarray
 
     @classmethod
     def empty(cls, n_rows: int) -> Self:
         return cls(np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows))
 
+    def means(self) -> np.ndarray:
+        """Return each row's mean, or NaN."""
+        return self.sums / np.where(self.counts, self.counts, np.nan)
+
+    def variances(self, ddof: int = 0) -> np.ndarray:
+        return self.squares / np.maximum(self.counts - ddof, 1)
+
     def deviations(self) -> np.ndarray:
-        return np.sqrt(self.squares / np.maximum(self.counts - 1, 1))
+        return np.sqrt(self.variances(ddof=1))
+
+
+@inlined
+def add_moment(row: int, value: float, moments: Moments) -> None:
+    """Welford's update, which loses no precision to a large mean."""
+    count = moments.counts[row]
+    step = value - moments.sums[row] / max(count, 1.0)
+    moments.counts[row] = count + 1
+    moments.sums[row] += value
+    moments.squares[row] += step * step * count / (count + 1)
 
 
 @kernel
-def add_moments(votes: Votes, moments: Moments) -> None:
-    """Welford's update, which is exact where all members agree."""
-    for vote in range(len(votes.rows)):
-        row, value = votes.rows[vote], read_number(votes, vote)
-        step = value - moments.means[row]
-        moments.counts[row] += 1
-        moments.means[row] += step / moments.counts[row]
-        moments.squares[row] += step * (value - moments.means[row])
+def add_moments(rows: np.ndarray, values: np.ndarray, moments: Moments) -> None:
+    for vote in range(len(rows)):
+        add_moment(rows[vote], values[vote], moments)
 
 
 @dataclass(eq=False)
@@ -50,7 +62,7 @@ class SpreadPool(Pool):
 
     def add(self, votes: Votes, data: TrainingSet) -> None:
         super().add(votes, data)
-        add_moments(votes, self.moments)
+        add_moments(votes.rows, votes.dense()[:, 0], self.moments)
 
 
 def measure_moments(ensemble: Ensemble, table: Table, n_jobs: int | None) -> Moments:
@@ -72,7 +84,7 @@ def measure_moments(ensemble: Ensemble, table: Table, n_jobs: int | None) -> Mom
                     "A member predicted more numbers than X has rows. Use an estimator "
                     "that predicts one number for each."
                 )
-            add_moments(votes, moments)
+            add_moments(votes.rows, votes.dense()[:, 0], moments)
     return moments
 
 
