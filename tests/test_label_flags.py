@@ -103,6 +103,32 @@ def test_a_random_third_class_is_ranked_but_neither_flagged_nor_pruned(seed, sha
     assert roc_auc_score(third, scorer.issue_proba_) > 0.95
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_minority_that_is_predictable_in_part_is_not_flagged(seed):
+    X, rng = columns(2000, seed)
+    y = rng.binomial(1, expit(X[:, 0] - 2))
+    assert DataOOBScorer(random_state=seed).fit(X, y).label_issues_.mean() <= 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_overlap_between_two_classes_does_not_blame_a_random_third(seed):
+    X, rng = columns(1000, seed)
+    y = np.where(rng.random(1000) < 0.03, 2, rng.binomial(1, expit(2 * X[:, 0])))
+    scorer = DataOOBScorer(random_state=seed).fit(X, y)
+    assert scorer.label_issues_[y == 2].mean() < 0.1
+
+
+def test_flips_into_a_rare_class_are_found_if_the_other_classes_have_as_many():
+    recalls = []
+    for seed in range(3):
+        X, rng = columns(2000, seed)
+        truth = np.where(rng.random(2000) < 0.003, 2, X[:, 0] > 0)
+        y = flipped(truth, 0.1, seed + 3)
+        flags = DataOOBScorer(random_state=seed).fit(X, y).label_issues_
+        recalls.append(flags[(y == 2) & (truth != 2)].mean())
+    assert np.mean(recalls) > 0.8
+
+
 def test_two_classes_that_look_alike_among_clear_ones_are_not_flagged():
     X, rng = columns(1000)
     y = rng.integers(5, size=1000)

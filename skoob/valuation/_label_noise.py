@@ -41,26 +41,23 @@ def find_label_issues(
     if not w.any() or votes.shape[1] == 1:
         return no_issues(y, covered)
     labels = y[covered]
-    log_votes = _log_votes(votes[covered], counts[covered], labels, w)
-    top, margins = log_votes.argmax(axis=1), _margins(log_votes)
-    w /= _design_effect(top != labels, w, None if groups is None else groups[covered])
+    shares = _vote_shares(votes[covered], counts[covered], labels, w)
+    errors = shares.argmax(axis=1) != labels
+    w /= _design_effect(errors, w, None if groups is None else groups[covered])
 
-    confusion = _surest_confusion(margins, labels, w)
+    confusion = _surest_confusion(shares, labels, w)
     flips = _flip_matrix(confusion)
-    log_votes -= np.log(flips.sum(axis=0))  # A label that gains flips gains votes too.
+    log_votes = np.log(shares / flips.sum(axis=0))  # Flips to a label add to its votes.
     likelihoods = flips.T[labels]
-    slope = _fit_slope(log_votes, likelihoods, w)
-    posterior = softmax(slope * log_votes, axis=1) * likelihoods
-    others = posterior * (np.arange(votes.shape[1]) != labels[:, None])
-    issue = others.sum(axis=1) / posterior.sum(axis=1)
-    issue *= _separation(slope * log_votes, w)
-    # An unpredictable class looks flipped everywhere: halved, it ranks but never flags.
-    issue[~_predictable(margins, labels, w)[labels]] /= 2
+    proba = softmax(_fit_slope(log_votes, likelihoods, w) * log_votes, axis=1)
+    others = proba * likelihoods * (np.arange(votes.shape[1]) != labels[:, None])
+    issue = others.sum(axis=1) / np.vecdot(proba, likelihoods)
+    issue *= _discount(proba, confusion, _predictable(shares, labels, w), labels, w)
     rates = _rate_range(confusion, issue, w)
     return report(y, covered, w, issue, others.argmax(axis=1), rates)
 
 
-def _log_votes(votes: Floats, counts: np.ndarray, y: Codes, w: Floats) -> Floats:
+def _vote_shares(votes: Floats, counts: np.ndarray, y: Codes, w: Floats) -> Floats:
     """Undo balanced bags: scale the votes until they add up to the class sizes."""
     # An extra vote keeps few members from looking certain. It is the same for all
     # rows, since under balanced bags a row's own count gives its label away.
@@ -68,13 +65,7 @@ def _log_votes(votes: Floats, counts: np.ndarray, y: Codes, w: Floats) -> Floats
     sizes = np.bincount(y, w, votes.shape[1]) + 0.5
     for _ in range(5):
         votes *= sizes / np.einsum("i,ic->c", w / votes.sum(axis=1), votes)
-    return np.log(votes)
-
-
-def _margins(scores: Floats) -> Floats:
-    """Return by how much each class is ahead of the best other one in each row."""
-    second, first = np.partition(scores, -2, axis=1).T[-2:, :, None]
-    return scores - np.where(scores == first, second, first)
+    return votes / votes.sum(axis=1, keepdims=True)
 
 
 def _design_effect(errors: np.ndarray, w: Floats, groups: np.ndarray | None) -> float:
@@ -87,13 +78,13 @@ def _design_effect(errors: np.ndarray, w: Floats, groups: np.ndarray | None) -> 
     return float(effect)
 
 
-def _surest_confusion(margins: Floats, y: Codes, w: Floats) -> Floats:
+def _surest_confusion(shares: Floats, y: Codes, w: Floats) -> Floats:
     """Count the labels (columns) in the surest rows of each predicted class."""
-    top, margin = margins.argmax(axis=1), margins.max(axis=1)
-    confusion = np.zeros((margins.shape[1],) * 2)
+    top, lead = shares.argmax(axis=1), shares.max(axis=1)
+    confusion = np.zeros((shares.shape[1],) * 2)
     for code in np.unique(top[w > 0]):
         rows = np.flatnonzero((top == code) & (w > 0))
-        rows = rows[margin[rows] >= np.quantile(margin[rows], 1 - _SUREST_SHARE)]
+        rows = rows[lead[rows] >= np.quantile(lead[rows], 1 - _SUREST_SHARE)]
         confusion[code] = np.bincount(y[rows], w[rows], len(confusion))
     return confusion
 
@@ -126,31 +117,40 @@ def _fit_slope(log_votes: Floats, likelihoods: Floats, w: Floats) -> float:
     shifted = log_votes - log_votes.max(axis=1, keepdims=True)
 
     def loss(angle: float) -> float:
-        slope = np.tan(angle)
-        true = np.exp(slope * shifted)
+        true = np.exp(np.tan(angle) * shifted)
         fit = w @ np.log(np.vecdot(true, likelihoods) / np.einsum("ic->i", true))
-        return np.log1p(slope**2) - fit  # A Cauchy prior keeps the slope finite.
+        return np.log1p(np.tan(angle) ** 2) - fit  # A Cauchy prior keeps it finite.
 
     best = minimize_scalar(loss, bounds=(0, np.pi / 2), options={"xatol": 0.005})
     return np.tan(best.x)
 
 
-def _separation(scores: Floats, w: Floats) -> Floats:
-    """Return how clear each row's predicted class is on average, from 0 to 1."""
-    top, gaps = scores.argmax(axis=1), np.tanh(_margins(scores).max(axis=1) / 2)
-    return (np.bincount(top, w * gaps) / np.maximum(np.bincount(top, w), 1e-300))[top]
+def _discount(
+    proba: Floats, confusion: Floats, predictable: np.ndarray, y: Codes, w: Floats
+) -> Floats:
+    """Return how far an error can be told from overlap. The floor keeps the ranking."""
+    top, doubt = proba.argmax(axis=1), 1 - proba.max(axis=1)
+    overlap = (np.bincount(top, w * doubt) / np.bincount(top, w).clip(1e-100))[top]
+    # The discount is Cohen's kappa, since a large class is mostly right by chance.
+    chance = 1 - np.bincount(y, w / w.sum(), len(confusion))[top]
+    # An unpredictable label looks flipped everywhere: the others must show the flips.
+    others = predictable & ~np.eye(len(confusion), dtype=bool)
+    flips = np.vecdot(confusion, others) / np.maximum(others.sum(axis=1), 1)
+    errors = np.maximum(confusion[top, y], overlap * confusion.sum(axis=1)[top])
+    shown = np.where(predictable[y], 1, np.minimum(flips[top] / errors.clip(1), 1))
+    return np.maximum((1 - overlap / chance.clip(1e-100)) * shown, 1 / 4)
 
 
-def _predictable(margins: Floats, y: Codes, w: Floats) -> NDArray[np.bool_]:
+def _predictable(shares: Floats, y: Codes, w: Floats) -> NDArray[np.bool_]:
     """Mark the classes that win one of their rows, and beat chance near the top."""
-    predictable = np.zeros(margins.shape[1], dtype=bool)
-    for code in np.unique(y[(margins.argmax(axis=1) == y) & (w > 0)]):
+    predictable = np.zeros(shares.shape[1], dtype=bool)
+    for code in np.unique(y[(shares.argmax(axis=1) == y) & (w > 0)]):
         # Tied rows count together, or a table sorted by label would look predictable.
-        places = np.unique(-margins[:, code], return_inverse=True)[1]
+        places = np.unique(-shares[:, code], return_inverse=True)[1]
         parts = w * (y == code), w * (y != code)
         counts = np.cumsum([np.bincount(places, part) for part in parts], axis=1)
-        shares, counts = counts[:, -1:] / w.sum(), counts[:, places[y == code]]
-        expected = shares * counts.sum(axis=0)
+        prior, counts = counts[:, -1:] / w.sum(), counts[:, places[y == code]]
+        expected = prior * counts.sum(axis=0)
         deviances = 2 * rel_entr(counts, expected).sum(axis=0)
         predictable[code] = np.any(deviances[counts[0] > expected[0]] > _SCAN_Z**2)
     return predictable
