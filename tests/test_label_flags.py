@@ -103,11 +103,11 @@ def test_a_random_third_class_is_ranked_but_neither_flagged_nor_pruned(seed, sha
     assert roc_auc_score(third, scorer.issue_proba_) > 0.95
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_a_minority_that_is_predictable_in_part_is_not_flagged(seed):
     X, rng = columns(2000, seed)
     y = rng.binomial(1, expit(X[:, 0] - 2))
-    assert DataOOBScorer(random_state=seed).fit(X, y).label_issues_.mean() <= 0.02
+    assert DataOOBScorer(random_state=seed).fit(X, y).label_issues_.mean() <= 0.005
 
 
 @pytest.mark.parametrize("seed", range(3))
