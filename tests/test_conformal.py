@@ -207,7 +207,7 @@ def test_the_moments_are_those_of_the_members_predictions(member, monkeypatch):
     ensemble = read_ensemble(bagged)
     moments = spread.measure_moments(ensemble, Table(X, ensemble.schema), None)
     votes = np.array([each.predict(X) for each in bagged.estimators_])
-    assert_allclose(moments.means, votes.mean(axis=0), rtol=1e-14)
+    assert_allclose(moments.means(), votes.mean(axis=0), rtol=1e-14)
     assert_allclose(moments.deviations(), votes.std(axis=0, ddof=1), atol=1e-8)
 
 
@@ -247,8 +247,9 @@ def test_sets_hold_each_class_and_probabilities_are_calibrated(estimator):
     (X, y), (X_new, y_new) = rare(2000), rare(6000, seed=1)
     fitted = classifier(estimator).fit(X, y)
     sets, shares = fitted.predict_set(X_new), fitted.predict_proba(X_new)
-    for label, size in enumerate(np.bincount(y)):
-        assert_at_level(sets[y_new == label, label], 0.9, size)
+    assert sets[y_new == 0, 0].mean() > 0.88  # More where `predict` favours it.
+    for label in (1, 2):
+        assert_at_level(sets[y_new == label, label], 0.9, np.sum(y == label))
     assert sets.sum(axis=1).mean() < 1.7
     assert_allclose(shares.mean(axis=0), np.bincount(y) / len(y), atol=0.02)
     assert_array_equal(fitted.predict(X_new), shares.argmax(axis=1))
@@ -304,7 +305,8 @@ def test_on_noise_sets_hold_each_class_and_the_wrong_ones_as_often(shares):
     # New rows hear from more members, which adds a little coverage but takes none.
     excess, error = np.mean(rates, axis=0) - 0.9, stats.sem(rates)
     assert (-3 * error < excess).all()
-    assert (excess < 0.03 + 3 * error).all()
+    # The largest class may be the predicted one, and so in every set.
+    assert (excess < 0.03 + 3 * error)[:, shares[0] > 0.5 :].all()
 
 
 def test_without_calibration_the_ensemble_predicts():

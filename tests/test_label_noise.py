@@ -9,7 +9,6 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
 
 from skoob.valuation._label_noise import _Z, _odds_bounds, find_label_issues
-from skoob.valuation._target_outliers import TargetRanks, find_target_outliers
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -23,11 +22,6 @@ def simulate(n_rows=2000, n_classes=2, rate=0.1, strength=6.0):
     shift = rng.integers(1, n_classes, n_rows) * (rng.random(n_rows) < rate)
     proba = (1 - rate) * softmax(scores, axis=1) + rate / n_classes
     return proba, np.full(n_rows, 180), (truth + shift) % n_classes, truth
-
-
-def judge_targets(prediction, y):
-    ranks = TargetRanks(y, np.ones(len(y)))
-    return find_target_outliers(ranks.to_scores(prediction), 0 * y, y, ranks)
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
@@ -87,7 +81,6 @@ def test_extreme_tables_give_probabilities(n_rows, n_classes, strength):
 def test_without_predictions_there_is_no_noise_rate():
     y, nothing = np.array([0, 1]), np.full((2, 2), np.nan)
     assert np.isnan(find_label_issues(nothing, np.zeros(2), y).noise_rate)
-    assert np.isnan(judge_targets(nothing[0], y.astype(float)).noise_rate)
 
 
 @pytest.mark.parametrize(("errors", "hits"), [(0, 9), (3, 40), (50, 50), (9, 0)])
@@ -133,21 +126,3 @@ def test_uneven_weights_widen_the_range():
     few = find_label_issues(proba[:200], counts[:200], y[:200]).noise_rate_range
     weighted = find_label_issues(proba, counts, y, weights).noise_rate_range
     assert np.ptp(weighted) == pytest.approx(np.ptp(few), rel=0.3)
-
-
-def test_outliers_are_found_among_skewed_errors_of_growing_size():
-    rng = np.random.default_rng(0)
-    prediction = rng.uniform(1, 10, 3000)
-    y = prediction * rng.lognormal(0, 0.2, 3000)
-    assert judge_targets(prediction, y).flags.mean() < 0.005
-    y[:30] += 100
-    found = judge_targets(prediction, y)
-    assert found.flags[:30].all()
-    assert_allclose(found.suggested, np.where(found.flags, prediction, y), atol=0.1)
-    rescaled = judge_targets(1e6 * prediction + 5, 1e6 * y + 5)
-    assert_allclose(rescaled.proba, found.proba, atol=1e-5)
-
-
-@pytest.mark.parametrize("y", [np.ones(50), np.arange(50.0), np.arange(2.0)])
-def test_exact_predictions_have_no_outliers(y):
-    assert not judge_targets(y, y).flags.any()

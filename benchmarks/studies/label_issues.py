@@ -238,17 +238,23 @@ def summarise_classes(table):
 
 
 def judge_numbers(X, truth):
-    """Flag the targets as they are, with 5% swapped, and with one far too large."""
+    """Flag the targets as they are, and with some swapped, wild or off tenfold."""
     rng, truth = np.random.default_rng(FIRST_SEED), truth.astype(float)
     swapped, wild = truth.copy(), truth.copy()
     rows = rng.choice(len(truth), len(truth) // 20, replace=False)
     swapped[rows] = rng.choice(truth, len(rows))
     wild[rows[0]] = 100 * np.abs(truth).max()
     scorer = DataOOBScorer(ForestRegressor(), random_state=FIRST_SEED)
-    clean, flags, found = (
-        scorer.fit(X, y).label_issues_ for y in (truth, swapped, wild)
+    flags, found, clean = (
+        scorer.fit(X, y).label_issues_ for y in (swapped, wild, truth)
     )
+    slipped, slips = truth.copy(), rows[: max(2, round(len(truth) / 100))]
+    slipped[slips] *= np.resize([10, 0.1], len(slips))
+    can_slip = truth.min() > 0 and scorer.estimator_.oob_score_ > 0.7
+    marked = scorer.fit(X, slipped).label_issues_ if can_slip else None
     return {
+        "slips found": marked[slips].mean() if can_slip else np.nan,
+        "slip flags right": marked[slips].sum() / marked.sum() if can_slip else np.nan,
         "flagged": clean.mean(),
         "shift": abs(truth[~clean].mean() - truth.mean()) / truth.std(),
         "flags": flags.sum(),
@@ -263,6 +269,8 @@ def summarise_numbers(table):
         "tables": len(table),
         "unaltered, over 10% flagged": (table.flagged > 0.1).sum(),
         "unaltered, most flagged": table.flagged.max(),
+        "unaltered, mean flagged in percent": 100 * table.flagged.mean(),
+        **table[["slips found", "slip flags right"]].mean(),
         "largest shift of the mean by pruning, in deviations": table["shift"].max(),
         "swapped, pooled precision": table.right.sum() / table["flags"].sum(),
         "swapped, pooled recall": table.right.sum() / table.swapped.sum(),

@@ -16,6 +16,8 @@ from .target_scale import TargetScale
 _DEGREES_OF_FREEDOM = 4
 # Each such share of the other rows that has the same target halves the suspicion.
 _COMMON_SHARE = 0.02
+# How much further from the median wrong targets lie than right ones do.
+_WRONG_BREADTH = 3
 _N_STEPS = 15
 
 
@@ -63,7 +65,7 @@ def _fit(
     unit, rate = np.average(np.abs(ratios), weights=weights), 0.01
     for _ in range(_N_STEPS):
         widths = np.hypot(unit * spreads, radii) + rounding
-        breadth = np.average(np.abs(offsets), weights=right) + rounding
+        breadth = _WRONG_BREADTH * np.average(np.abs(offsets), weights=right) + rounding
         as_right = np.log1p(-rate) + _log_student(errors, widths, df)
         as_wrong = np.log(rate) + _log_student(offsets, breadth, 1)
         wrong = rarity * expit(as_wrong - as_right)

@@ -220,7 +220,8 @@ def _sets(
     margins: np.ndarray, decided: np.ndarray, scores: list[Scores], level: float
 ) -> np.ndarray:
     """Return the classes whose margins are at their cuts or above, and the decided."""
-    sets = ~(margins < _cuts(scores, level))  # All, if a row has no votes.
+    # Equal votes, summed over other members, differ by rounding. No votes give all.
+    sets = ~(margins < _cuts(scores, level) - 1e-9)
     sets[np.arange(len(sets)), decided] = True
     return sets
 

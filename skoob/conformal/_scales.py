@@ -4,7 +4,7 @@ One follows the members' disagreement. The other corrects it by a small forest, 
 learns from the out-of-bag errors where the disagreement over- or understates them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,7 +29,15 @@ class Scales:
 
     floor: float
     forest: Ensemble | None
+    reads_means: bool
     reads_columns: bool
+
+    def features(
+        self, ensemble: Ensemble, table: Table, moments: Moments
+    ) -> np.ndarray:
+        means = [np.nan_to_num(moments.means())] * self.reads_means
+        columns = [read_columns(ensemble, table)] if self.reads_columns else []
+        return np.column_stack([*means, moments.deviations(), *columns])
 
     def guesses(
         self, ensemble: Ensemble, table: Table, moments: Moments, n_jobs: int | None
@@ -38,7 +46,7 @@ class Scales:
         first = moments.deviations() + self.floor
         if self.forest is None:
             return np.array([first, first])
-        features = _features(ensemble, table, moments, self.reads_columns)
+        features = self.features(ensemble, table, moments)
         factors = ask_helper_forest(self.forest, features, n_jobs)
         return np.array([first, first * factors[:, 0]])
 
@@ -54,25 +62,18 @@ def learn_scales(
     """Return the scales, and both guesses for the training rows, out of bag."""
     errors, deviations = np.abs(data.y - moments.means()), moments.deviations()
     if not weights.any():
-        return Scales(1.0, None, False), np.ones((2, data.n_rows))
+        return Scales(1.0, None, False, False), np.ones((2, data.n_rows))
     # Members that agree can all be wrong, so the mean deviation is added.
     floor = float(np.average(deviations, weights=weights)) or 1.0
     first = deviations + floor
     reads_columns = has_columns(ensemble, data.table)
-    X = _features(ensemble, data.table, moments, reads_columns)
+    # Among rows that share their columns, an out-of-bag mean gives its target away.
+    scales = Scales(floor, None, not reads_columns, reads_columns)
+    X = scales.features(ensemble, data.table, moments)
     ratios = Target(np.where(weights > 0, errors / first, 0), np.empty(0))
     tree = TreeRegressor(min_samples_leaf=LEAF_ROWS, max_features=None)
     forest, factors = fit_helper_forest(
         tree, X, ratios, weights, data, ensemble.bags, seed=seed, n_jobs=n_jobs
     )
-    scales = Scales(floor, forest, reads_columns)
+    scales = replace(scales, forest=forest)
     return scales, np.array([first, first * np.nan_to_num(factors[:, 0], nan=1)])
-
-
-def _features(
-    ensemble: Ensemble, table: Table, moments: Moments, reads_columns: bool
-) -> np.ndarray:
-    columns = [read_columns(ensemble, table)] if reads_columns else []
-    return np.column_stack(
-        [np.nan_to_num(moments.means()), moments.deviations(), *columns]
-    )

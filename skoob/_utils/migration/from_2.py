@@ -12,6 +12,7 @@ _NEW_FIELDS: dict[str, State] = {
     "trees": {"covers": np.empty(0, dtype=np.float32)},
     "decision": {"smoothing": 0.1},
     "decision by costs": {"smoothing": 0.1},
+    "conformal scales": {"reads_means": True},
     "provenance": {"weights": None, "groups": None},
     "scored rows": {"cases": None},
 }
