@@ -139,3 +139,20 @@ def make_rare_cluster(*, embedded=False, seed=0):
     first = 3000 if embedded else 3750
     y[first : first + 250] = 1
     return X, y
+
+
+def dated_tables(names=None):
+    """Yield each dated table's name, time column, task, past and future.
+
+    The past ends at the last time by which at most 87% of the rows have come.
+    """
+    dated = folder().parent / "dated"
+    if not dated.exists():
+        return
+    for file, time, target, task in pd.read_csv(dated / "index.csv").to_numpy():
+        if names is None or file.removesuffix(".csv.gz") in names:
+            X = pd.read_csv(dated / file)
+            y, come = X.pop(target).to_numpy(), X[time].rank(method="max")
+            past = (come <= 0.87 * len(X)).to_numpy()
+            halves = (X[past], y[past]), (X[~past], y[~past])
+            yield file.removesuffix(".csv.gz"), time, task, *halves

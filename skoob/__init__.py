@@ -23,6 +23,7 @@ _HOMES = {
     "OOBProximity": "proximity._proximity",
     "OOBSearchCV": "model_selection._search",
     "OOBTrackingForest": "tracking._tracker",
+    "PeriodScoreDisplay": "plot._periods",
     "RemovalCurveDisplay": "plot._removal",
     "ThresholdDisplay": "plot._threshold",
     "TreeClassifier": "tree._trees",

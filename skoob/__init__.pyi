@@ -14,6 +14,7 @@ from .model_selection._search import OOBSearchCV as OOBSearchCV
 from .plot._curve import OOBCurveDisplay as OOBCurveDisplay
 from .plot._importance import ImportanceDisplay as ImportanceDisplay
 from .plot._intervals import IntervalDisplay as IntervalDisplay
+from .plot._periods import PeriodScoreDisplay as PeriodScoreDisplay
 from .plot._removal import RemovalCurveDisplay as RemovalCurveDisplay
 from .plot._threshold import ThresholdDisplay as ThresholdDisplay
 from .plot._values import DataValueDisplay as DataValueDisplay

@@ -135,7 +135,10 @@ def shuffled_predictions(model, X, y, weights, repeat):
     data = read_training_set(X, y, weights, None, classify=hasattr(model, "classes_"))
     shuffle = Shuffle(model.column_features_, model.random_state, repeat)
     if model.conditional:
-        matches = match_rows(data, model.column_features_, model.random_state, None, 0)
+        plan = read_ensemble(model.estimator_).bags
+        matches = match_rows(
+            data, plan, model.column_features_, model.random_state, None, 0
+        )
     for members, draw_bags in read_ensemble(model.estimator_).batches(
         data.n_rows, None
     ):

@@ -107,7 +107,7 @@ def test_a_tiny_class_does_not_starve_the_rest_and_weighs_the_same():
 def test_with_groups_every_bag_holds_every_class_and_no_judged_group(seed):
     X, y = classes_of(200, 6, 3, seed=seed)
     groups = np.arange(len(y)) % 8
-    model = UnderBaggingClassifier(minority_fraction=0.3, random_state=seed)
+    model = UnderBaggingClassifier(None, 100, minority_fraction=0.3, random_state=seed)
     model.fit(X, y, groups=groups)
     bags = model._ensemble.bags.draw(0, 100)
     for rows, outside in zip(model.estimators_samples_, bags.out_of_bag, strict=True):
@@ -179,8 +179,9 @@ def test_the_calibration_curves_equal_their_definitions(rare):
         model.predict_proba(X_test)[:, 1], twin.predict(test_votes), atol=1e-9
     )
     model.set_params(calibration="sigmoid").fit(X, y)
+    half = 0.5 / plain.oob_counts_.mean()  # Half a vote.
     odds, test_odds = (
-        np.log((v + 0.1) / (1.1 - v))[:, None] for v in (votes, test_votes)
+        np.log((v + half) / (1 + half - v))[:, None] for v in (votes, test_votes)
     )
     soft = np.where(y, 1 - 1 / (y.sum() + 2), 1 / ((1 - y).sum() + 2))
 

@@ -13,7 +13,10 @@ from .strata import stratify_groups
 @stored("folds")
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Each row's fold. A row in fold `count`, one past the last, informs no fold."""
+    """Each row's fold. A row in fold `count`, one past the last, informs no fold.
+
+    If folds are ordered, one in fold -1 informs them all.
+    """
 
     of_row: np.ndarray
     count: int
@@ -45,7 +48,7 @@ def deal_folds(
 class CrossFitted[Model]:
     """The `final` model for new rows, and for training row i one that may judge it.
 
-    That one is `by_fold[folds[i]]`, or past their end `final`.
+    That one is `by_fold[folds[i]]`, or outside them `final`.
     """
 
     final: Model
@@ -58,7 +61,8 @@ class CrossFitted[Model]:
         """Put together what `predict(model, rows)` gives for each fold's rows."""
         assert self.folds is not None
         models = [*self.by_fold, self.final]
-        rows = [np.flatnonzero(self.folds == fold) for fold in range(len(models))]
+        folds = np.where(self.folds < 0, len(self.by_fold), self.folds)
+        rows = [np.flatnonzero(folds == fold) for fold in range(len(models))]
         parts = np.concatenate(
             [predict(*each) for each in zip(models, rows, strict=True) if len(each[1])]
         )

@@ -1,6 +1,6 @@
 """What a bag is, and what a plan of bags must decide."""
 
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -37,6 +37,8 @@ class Bags(NamedTuple):
 class BagPlan(Protocol):
     """Decides which rows may inform which: in bags, and in all that is learnt later."""
 
+    ordered: ClassVar[bool]  # whether only earlier rows may inform a row
+
     @property
     def seed(self) -> int: ...
 
@@ -46,6 +48,9 @@ class BagPlan(Protocol):
 
     def draw(self, start: int, stop: int) -> Bags:
         """Rebuild these members' bags from the seed."""
+
+    def may_judge(self, data: TrainingSet) -> np.ndarray:
+        """Mark the rows that are meant to be out of bag for some member."""
 
     def explain_uncovered(self, data: TrainingSet, uncovered: np.ndarray) -> str | None:
         """Return why these rows were in every bag, and the remedy, unless by chance."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,6 +20,11 @@ _MOST_OF_A_HEAVY_CLASS = 0.8
 
 class Exchangeable:
     """The rest of a `BagPlan` under which a row is hidden only from its own group."""
+
+    ordered: ClassVar[bool] = False
+
+    def may_judge(self, data: TrainingSet) -> np.ndarray:
+        return np.ones(data.n_rows, dtype=bool)
 
     def units(self, data: TrainingSet) -> np.ndarray | None:
         return data.groups

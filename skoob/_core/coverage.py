@@ -14,7 +14,7 @@ _FEWEST_COPIES = 10
 
 
 def warn_of_gaps(ensemble: Ensemble, pool: Pool, data: TrainingSet) -> None:
-    if (uncovered := pool.counts == 0).any():
+    if (uncovered := (pool.counts == 0) & ensemble.bags.may_judge(data)).any():
         _warn_of_uncovered_rows(
             data, uncovered, explain_uncovered(ensemble, pool, data)
         )

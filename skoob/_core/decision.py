@@ -101,6 +101,8 @@ class CostDecision(Decision):
 class FoldDecisions(CrossFitted[Decision]):
     """The decision for new rows, and for each training row one that may judge it."""
 
+    in_time: bool = False
+
     @property
     def follows_votes(self) -> bool:
         """Whether the class with the most votes is always the one predicted."""
@@ -115,7 +117,9 @@ class FoldDecisions(CrossFitted[Decision]):
         is_largest = final.picks_largest and not (final.by_votes and final.curves)
         decided = None if is_largest else self.decide(votes)
         cases = data.cases if data.target.classifies else None
-        return Predictions(data.target, outputs, data.weights, decided, cases)
+        return Predictions(
+            data.target, outputs, data.weights, decided, cases, self.in_time
+        )
 
     def decide(self, votes: np.ndarray) -> np.ndarray:
         if self.follows_votes:
@@ -275,7 +279,11 @@ class DecisionLearner:
         def learn(allowed: np.ndarray) -> Decision:
             # Without its own fold, a class's share would be low just where it occurs.
             known = weights * allowed if folds.ordered else weights
-            totals = np.bincount(votes.y, known, votes.outputs.shape[1])
+            totals, recent = (
+                np.bincount(votes.y, each, votes.outputs.shape[1])
+                for each in (known, known * is_judged)
+            )
+            totals = recent if folds.ordered and recent.all() else totals
             totals += not totals.any()
             learner = replace(self, class_shares=totals / totals.sum())
             return learner.learn(votes, np.flatnonzero(allowed & is_judged))

@@ -38,6 +38,14 @@ class Ensemble:
     bags: BagPlan
     schema: Schema | None  # None if the members read `X` themselves
     decisions: FoldDecisions = BY_VOTES
+    judges: Ensemble | None = None  # with `time`: as many members, from earlier rows
+
+    @property
+    def judging(self) -> Ensemble:
+        """The members whose out-of-bag votes speak for these."""
+        if self.judges is None:
+            return self
+        return replace(self.judges, decisions=replace(self.decisions, in_time=True))
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))

@@ -31,6 +31,7 @@ class Predictions:
 
     `decisions` are the predicted classes' positions, if not the largest outputs.
     `cases` number identical rows alike, if the outputs are out-of-bag ones.
+    `in_time` says that early rows have no outputs, whatever their class.
     """
 
     target: Target
@@ -38,18 +39,19 @@ class Predictions:
     weights: np.ndarray | None = None
     decisions: np.ndarray | None = None
     cases: np.ndarray | None = None
+    in_time: bool = False
 
     @property
     def y(self) -> np.ndarray:
         return self.target.y
 
     def take(self, rows: np.ndarray) -> Predictions:
-        extras = self.weights, self.decisions, self.cases
-        return Predictions(
-            self.target.take(rows),
-            self.outputs[rows],
-            *(None if each is None else each[rows] for each in extras),
+        weights, decisions, cases = (
+            None if each is None else each[rows]
+            for each in (self.weights, self.decisions, self.cases)
         )
+        target, outputs = self.target.take(rows), self.outputs[rows]
+        return Predictions(target, outputs, weights, decisions, cases, self.in_time)
 
     def predicted(self) -> np.ndarray:
         """Return the predicted numbers, or the predicted classes' positions."""
@@ -190,7 +192,7 @@ class Metric:
         judged = np.bincount(strata[covered], minlength=len(sizes))
         coverage = judged[sizes > 0] / sizes[sizes > 0]
         lacks_class = coverage.min() < _LEAST_RELATIVE_COVERAGE * coverage.max()
-        if lacks_class and self.name != "accuracy":
+        if lacks_class and self.name != "accuracy" and not predictions.in_time:
             return None
         return predictions.take(np.flatnonzero(covered))
 

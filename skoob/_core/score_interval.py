@@ -38,6 +38,7 @@ class ScoredRows:
     cases: np.ndarray | None
     metric: Params  # its fields; a named scorer is looked up again
     member_score: float  # of one member alone
+    time_facts: dict[str, str]
 
     @classmethod
     def of(
@@ -46,6 +47,7 @@ class ScoredRows:
         ensemble: Ensemble,
         data: TrainingSet,
         metric: Metric,
+        time_facts: dict[str, str],
     ) -> ScoredRows:
         y, decisions = predictions.y, predictions.decisions
         if predictions.target.classifies:
@@ -56,7 +58,9 @@ class ScoredRows:
         alone = _score_first_member(ensemble, data, metric)
         cases = predictions.cases if metric.ranks_rows else None
         units = ensemble.bags.units(data)
-        return cls(y, predictions.weights, units, decisions, cases, fields, alone)
+        return cls(
+            y, predictions.weights, units, decisions, cases, fields, alone, time_facts
+        )
 
     def check(self) -> None:
         columns = self.weights, self.groups, self.decisions, self.cases
@@ -70,7 +74,7 @@ class ScoredRows:
         return Metric(**self.metric | ({"scorer": get_scorer(name)} if name else {}))
 
     def predictions(
-        self, outputs: np.ndarray, classes: np.ndarray | None
+        self, outputs: np.ndarray, classes: np.ndarray | None, in_time: bool
     ) -> Predictions:
         """Return the rows with their `outputs`; a regression has no `classes`."""
         if classes is None:
@@ -78,7 +82,9 @@ class ScoredRows:
             return Predictions(target, outputs[:, None], self.weights)
         target = ClassTarget(self.y.astype(np.intp), classes)
         decisions = None if self.decisions is None else self.decisions.astype(np.intp)
-        return Predictions(target, outputs, self.weights, decisions, self.cases)
+        return Predictions(
+            target, outputs, self.weights, decisions, self.cases, in_time
+        )
 
 
 def _score_first_member(ensemble: Ensemble, data: TrainingSet, metric: Metric) -> float:

@@ -13,7 +13,7 @@ from scipy.special import betaln, expit
 
 from .target_scale import TargetScale
 
-_DEGREES_OF_FREEDOM = 4
+_DEGREES_OF_FREEDOM = 2, 4
 # Each such share of the other rows that has the same target halves the suspicion.
 _COMMON_SHARE = 0.02
 # How much further from the median wrong targets lie than right ones do.
@@ -45,21 +45,27 @@ def fit_target_errors(
     known = np.sort(y[weights > 0])
     n_same = known.searchsorted(y, "right") - known.searchsorted(y) - (weights > 0)
     rarity = 0.5 ** (n_same / len(known) / _COMMON_SHARE)
-    fits = [_fit(votes, y, weights, rarity) for votes in candidates]
-    return max(fits, key=lambda fit: fit.log_likelihood)
+    # Common values, such as a claim's zero, say nothing of how large the others err.
+    fits = (
+        _fit(votes, y, weights * rarity, df)
+        for votes in candidates
+        for df in _DEGREES_OF_FREEDOM
+    )
+    best = max(fits, key=lambda fit: fit.log_likelihood)
+    return best._replace(wrong=best.wrong * rarity)
 
 
 def _fit(
-    votes: ScaledVotes, y: np.ndarray, weights: np.ndarray, rarity: np.ndarray
+    votes: ScaledVotes, y: np.ndarray, weights: np.ndarray, df: int
 ) -> TargetErrors:
-    scale, df = votes.scale, _DEGREES_OF_FREEDOM
+    scale = votes.scale
     scores = scale.to_scores(y)
-    errors, offsets = scores - votes.means, scores - np.median(scores[weights > 0])
+    errors, offsets = (x - _median(x, weights) for x in (scores - votes.means, scores))
     if not (weights @ np.abs(offsets) and len(scale.values) > 1):
         return TargetErrors(0.0, votes, np.abs(errors), np.zeros(len(y)))
     # Members that agree can all be wrong, and rounding is no error.
     rounding = 1e-9 * np.average(np.abs(offsets), weights=weights)
-    spreads = votes.deviations + np.average(votes.deviations, weights=weights) / 2
+    spreads = votes.deviations + _median(votes.deviations, weights)
     spreads, radii = spreads + rounding, np.interp(y, scale.values, scale.radii)
     ratios, right = errors / spreads, weights
     unit, rate = np.average(np.abs(ratios), weights=weights), 0.01
@@ -68,15 +74,22 @@ def _fit(
         breadth = _WRONG_BREADTH * np.average(np.abs(offsets), weights=right) + rounding
         as_right = np.log1p(-rate) + _log_student(errors, widths, df)
         as_wrong = np.log(rate) + _log_student(offsets, breadth, 1)
-        wrong = rarity * expit(as_wrong - as_right)
+        # Votes that scatter more than all targets do are no evidence against one.
+        scatter = np.maximum(np.log(_WRONG_BREADTH * widths / breadth), 0)
+        wrong = expit(as_wrong - as_right - scatter)
         rate = (weights @ wrong + 0.5) / (weights.sum() + 1)
         right = weights * (1 - wrong)
         squares = (df + 1) * ratios**2 / (df + (ratios / (unit or 1)) ** 2)
         unit = np.sqrt(np.average(squares, weights=right))
     slopes = np.gradient(scale.scores) / np.gradient(scale.values)
     stretch = np.log(np.interp(y, scale.values, slopes) + np.finfo(float).tiny)
-    likelihood = weights @ (np.logaddexp(as_right, as_wrong) + stretch)
+    # A heavier tail is preferred to wrong targets that explain little more.
+    likelihood = weights @ (np.logaddexp(as_right, as_wrong) + stretch - wrong)
     return TargetErrors(likelihood, votes, np.abs(errors) / widths, wrong)
+
+
+def _median(values: np.ndarray, weights: np.ndarray) -> float:
+    return np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
 
 
 def _log_student(x: np.ndarray, width: np.ndarray | float, df: int) -> np.ndarray:

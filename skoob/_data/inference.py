@@ -37,7 +37,7 @@ def infer_column(column: Column, name: Label) -> Inferred:
     if column.is_categorical:
         return _levels(codes, cells)
     is_text = _is_text(cells, name)
-    parsed = _parse(cells)
+    parsed = parse_cells(cells)
     if parsed and (not is_text or is_unparsed(parsed.kind, cells)):
         return Inferred(parsed.kind, parsed.values[codes])
     if not is_text:
@@ -67,7 +67,7 @@ def _mixed(examples: Mapping[str, Cell], name: Label) -> ValueError:
     return ValueError(f"Column {name!r} mixes {found}. Convert it to one type.")
 
 
-def _parse(cells: list[Cell]) -> Inferred | None:
+def parse_cells(cells: list[Cell]) -> Inferred | None:
     """Read the cells as quantities, if they are all of one kind."""
     kinds, values = set(), []
     for kind, value in map(read_cell, cells):

@@ -45,6 +45,8 @@ type Scorer = str | Callable[..., float]
 type Scoring = Scorer | Collection[str] | Mapping[str, Scorer]
 # A `random_state` argument.
 type Seed = int | np.random.RandomState | None
+# A `horizon` argument: the farthest step ahead, or the nearest and the farthest.
+type Horizon = Cell | tuple[Cell, Cell] | list[Cell]
 # A `monotonic_cst` argument: signs by position or by name.
 type Constraints = ArrayLike | Mapping[str, int] | None
 # A `class_weight` argument.

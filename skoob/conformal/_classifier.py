@@ -1,18 +1,19 @@
 """Sets of classes, and calibrated probabilities, from one bagged fit."""
 
 from dataclasses import KW_ONLY, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from .._bags import cross_fit
-from .._core.decision import DecisionLearner, half_a_vote
+from .._bags import CrossFitted, Folds, cross_fit
+from .._core.decision import DecisionLearner, FoldDecisions, half_a_vote
 from .._core.ensemble import Ensemble
 from .._core.estimator import atomic, public_estimator
 from .._core.metrics import Predictions
 from .._core.pool import Pool
 from .._data import TrainingSet
 from .._utils.arguments import BOOLEAN, NONE, Rules, one_of
+from ..ensemble._sources import read_ensemble
 from ..tree._helper import (
     ask_helper_forest,
     fit_helper_forest,
@@ -35,13 +36,22 @@ from ._scores import (
 _SMOOTH_SHARE = 0.1
 
 
+class _Calibration(NamedTuple):
+    pool: Pool
+    folds: Folds
+    smoother: Ensemble | None
+    margins: np.ndarray
+    scores: CrossFitted[list[Scores]]
+
+
 @public_estimator
 class OOBConformalClassifier(BaseConformal):
     """A bagged classifier with a set of classes for each row, calibrated out of bag.
 
     A set holds the true class at the stated rate, for rows of a rare class as for any
     other, and more often where a single class does better. That is an average over new
-    rows like the training rows, so it does not extend to a forecast in time.
+    rows like the training rows. If `X` has dates, or the ensemble has `time`, a later
+    row's set is widened to what forecasts of the last training rows needed.
 
     Parameters
     ----------
@@ -115,35 +125,44 @@ class OOBConformalClassifier(BaseConformal):
         for the rows of new groups.
         """
         data = self._training_set(X, y, sample_weight, groups)
-        pool = Pool.empty(data)
-        ensemble, seed = self._fit_ensemble(data, pool), self._seed()
-        decisions, folds = ensemble.decisions, ensemble.bags.folds(data, N_FOLDS, seed)
-        votes, weights = pool.means(), judged_weights(pool.counts, data)
-        if self.calibration is not None and weights.any():
-            judged = Predictions(data.target, votes, data.weights)
-            learner = DecisionLearner.read(self.calibration, None, None, data)
-            learner = replace(learner, smoothing=half_a_vote(pool.counts))
-            decisions = learner.cross_fit(judged, folds)
-        self._decision, decided = decisions.final, decisions.decide(votes)
-        self._smoother, smooth = self._fit_smoother(ensemble, data, votes, seed)
-        margins, level = _margins(votes, smooth), self.confidence_level
-        own = margins[np.arange(data.n_rows), data.y]
-        scores = cross_fit(
-            lambda allowed: self._sort(own, weights * allowed, data),
-            folds,
-        )
-        self._scores = scores.final
+        own, within, later = self._calibrate_twice(data, Pool.empty, self._calibrate)
+        self._smoother, self._scores = within.smoother, within.scores.final
+        self._later = later and later.scores.final
+        decisions, level = self._decide(own, data), self.confidence_level
+        self._decision, decided = decisions.final, decisions.decide(own.pool.means())
         self._warn_if_unbounded(level)
-        self.oob_sets_ = scores.out_of_fold(
-            lambda others, rows: _sets(margins[rows], decided[rows], others, level)
+        self.oob_sets_ = own.scores.out_of_fold(
+            lambda others, rows: _sets(
+                own.margins[rows], decided[rows], _cuts(others, level)
+            )
         )
         return self
+
+    def _calibrate(
+        self, ensemble: Ensemble, pool: Pool, data: TrainingSet
+    ) -> _Calibration:
+        votes, seed = pool.means(), self._seed()
+        smoother, smooth = self._fit_smoother(ensemble, data, votes, seed)
+        margins, weights = _margins(votes, smooth), judged_weights(pool.counts, data)
+        own = margins[np.arange(data.n_rows), data.y]
+        folds = ensemble.bags.folds(data, N_FOLDS, seed)
+        scores = cross_fit(lambda rows: self._sort(own, weights * rows, data), folds)
+        return _Calibration(pool, folds, smoother, margins, scores)
+
+    def _decide(self, own: _Calibration, data: TrainingSet) -> FoldDecisions:
+        pool = own.pool
+        if self.calibration is None or not judged_weights(pool.counts, data).any():
+            return read_ensemble(self.estimator_).decisions
+        learner = DecisionLearner.read(self.calibration, None, None, data)
+        learner = replace(learner, smoothing=half_a_vote(pool.counts))
+        votes = Predictions(data.target, pool.means(), data.weights)
+        return learner.cross_fit(votes, own.folds)
 
     def _fit_smoother(
         self, ensemble: Ensemble, data: TrainingSet, votes: np.ndarray, seed: int
     ) -> tuple[Ensemble | None, np.ndarray]:
         """Return the small forest and its out-of-bag votes, or else the ensemble's."""
-        if not has_columns(ensemble, data.table):
+        if ensemble.bags.ordered or not has_columns(ensemble, data.table):
             return None, votes
         tree = TreeClassifier(
             criterion="entropy",
@@ -183,7 +202,13 @@ class OOBConformalClassifier(BaseConformal):
             smooth = ask_helper_forest(self._smoother, columns, self._workers())
         self._warn_if_unbounded(level)
         decided = self._decision.decide(votes)
-        return _sets(_margins(votes, smooth), decided, self._scores, level)
+        sets = _sets(_margins(votes, smooth), decided, _cuts(self._scores, level))
+        if len(rows := self._later_rows(table)) and self._later:
+            # A class with few of the last rows goes by the least of their margins.
+            least = [each.values.min(initial=np.inf) for each in self._later]
+            cuts = np.maximum(_cuts(self._later, level), least)
+            sets[rows] |= _sets(_margins(votes, votes)[rows], decided[rows], cuts)
+        return sets
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities, calibrated out of bag."""
@@ -216,12 +241,10 @@ def _margins(votes: np.ndarray, smooth: np.ndarray) -> np.ndarray:
     return votes / (votes + np.where(votes == first, second, first))
 
 
-def _sets(
-    margins: np.ndarray, decided: np.ndarray, scores: list[Scores], level: float
-) -> np.ndarray:
+def _sets(margins: np.ndarray, decided: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     """Return the classes whose margins are at their cuts or above, and the decided."""
     # Equal votes, summed over other members, differ by rounding. No votes give all.
-    sets = ~(margins < _cuts(scores, level) - 1e-9)
+    sets = ~(margins < cuts - 1e-9)
     sets[np.arange(len(sets)), decided] = True
     return sets
 

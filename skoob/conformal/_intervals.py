@@ -37,9 +37,16 @@ class Quantiles:
     scores: Scores
 
     def predict(
-        self, means: np.ndarray, guesses: np.ndarray, probabilities: np.ndarray
+        self,
+        means: np.ndarray,
+        guesses: np.ndarray,
+        probabilities: np.ndarray,
+        finite: bool = False,
     ) -> np.ndarray:
-        steps = self.scores.quantiles(probabilities)
+        """Return a column for each probability; if `finite`, none beyond the scores."""
+        steps, known = self.scores.quantiles(probabilities), self.scores.values
+        if finite:
+            steps = steps.clip(known.min(initial=0), known.max(initial=0))
         spreads = self.scale.steps(means, self.mix @ guesses) + self.floor
         shifts = np.outer(np.where(np.isinf(steps), 0, steps), spreads)
         found = self.scale.to_targets(self.scale.to_scores(means) + shifts).T
@@ -99,7 +106,11 @@ class JudgedRows:
         errors = scale.to_scores(self.y[rows]) - scale.to_scores(means)
         ratios = errors / np.maximum(steps + floor, np.spacing(np.abs(errors)))
         groups = None if self.groups is None else self.groups[rows]
-        return Quantiles(scale, mix, floor, Scores.of(ratios, weights, groups))
+        if not self.folds.ordered:
+            return Quantiles(scale, mix, floor, Scores.of(ratios, weights, groups))
+        # A drift may turn, so only the size of a forecast's error is kept.
+        sizes = Scores.of(np.abs(ratios), weights, groups)
+        return Quantiles(scale, mix, floor, sizes.mirrored())
 
     def _loss(self, quantiles: Quantiles, rows: np.ndarray) -> float:
         """Return the pinball loss, to which an interval's score is in proportion."""
@@ -116,4 +127,5 @@ class JudgedRows:
                 self.means[rows], self.guesses[:, rows], probabilities
             )
         )
-        return np.where(np.isnan(self.means)[:, None], np.nan, found)
+        too_early = np.isinf(found) & self.folds.ordered
+        return np.where(np.isnan(self.means)[:, None] | too_early, np.nan, found)

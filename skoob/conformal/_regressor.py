@@ -1,17 +1,29 @@
 """Prediction intervals and quantiles from one bagged fit."""
 
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._core.ensemble import Ensemble
 from .._core.estimator import atomic, public_estimator
 from .._core.spread import Moments, SpreadPool, measure_moments
+from .._data import TrainingSet
 from ..ensemble._forest import ForestRegressor
 from ._base import BaseConformal
-from ._intervals import JudgedRows, interval_ends
-from ._scales import learn_scales
+from ._intervals import JudgedRows, Quantiles, interval_ends
+from ._scales import Scales, learn_scales
 from ._scores import N_FOLDS, judged_weights, read_level, warn_of_too_few
+
+
+class _Calibration(NamedTuple):
+    scales: Scales
+    rows: JudgedRows
+    quantiles: Quantiles
+
+
+def _new_pool(data: TrainingSet) -> SpreadPool:
+    return SpreadPool.empty(data, moments=Moments.empty(data.n_rows))
 
 
 @public_estimator
@@ -20,7 +32,8 @@ class OOBConformalRegressor(BaseConformal):
 
     Intervals are wide where errors are large, and lopsided if the errors are. They keep
     the target's limits and its tied values. Their coverage is an average over new rows
-    like the training rows, so it does not extend to a forecast in time.
+    like the training rows. If `X` has dates, or the ensemble has `time`, a later row's
+    interval is widened to what forecasts of the last training rows needed.
 
     Parameters
     ----------
@@ -83,26 +96,25 @@ class OOBConformalRegressor(BaseConformal):
         for the rows of new groups.
         """
         data = self._training_set(X, y, sample_weight, groups)
-        pool = SpreadPool.empty(data, moments=Moments.empty(data.n_rows))
-        ensemble, seed = self._fit_ensemble(data, pool), self._seed()
-        weights = judged_weights(pool.counts, data)
-        self._scales, guesses = learn_scales(
-            ensemble, data, pool.moments, weights, seed, self._workers()
-        )
-        self.oob_prediction_ = pool.means()[:, 0]
-        self._rows = JudgedRows(
-            data.y,
-            self.oob_prediction_.copy(),
-            guesses,
-            weights,
-            data.given_groups,
-            ensemble.bags.folds(data, N_FOLDS, seed),
-        )
-        self._quantiles = self._rows.learn(weights > 0)
+        own, within, later = self._calibrate_twice(data, _new_pool, self._calibrate)
+        self._scales, _, self._quantiles = within
+        self._later = later and (later.scales, later.quantiles)
+        self._rows, self.oob_prediction_ = own.rows, own.rows.means.copy()
         ends = interval_ends(self.confidence_level)
         self._warn_if_unbounded(ends)
         self.oob_intervals_ = self._rows.out_of_fold(ends)
         return self
+
+    def _calibrate(
+        self, ensemble: Ensemble, pool: SpreadPool, data: TrainingSet
+    ) -> _Calibration:
+        weights, seed = judged_weights(pool.counts, data), self._seed()
+        scales, guesses = learn_scales(
+            ensemble, data, pool.moments, weights, seed, self._workers()
+        )
+        means, folds = pool.means()[:, 0], ensemble.bags.folds(data, N_FOLDS, seed)
+        rows = JudgedRows(data.y, means, guesses, weights, data.given_groups, folds)
+        return _Calibration(scales, rows, rows.learn(weights > 0))
 
     def predict_interval(
         self, X: Any, confidence_level: float | None = None
@@ -133,6 +145,13 @@ class OOBConformalRegressor(BaseConformal):
         guesses = self._scales.guesses(ensemble, table, moments, n_jobs)
         self._warn_if_unbounded(probabilities := asked.astype(float).ravel())
         found = self._quantiles.predict(moments.means(), guesses, probabilities)
+        if len(rows := self._later_rows(table)) and self._later:
+            scales, quantiles = self._later
+            guesses = scales.guesses(ensemble, table, moments, n_jobs)[:, rows]
+            inputs = moments.means()[rows], guesses, probabilities
+            later, usual = quantiles.predict(*inputs, finite=True), found[rows]
+            is_wider = np.where(later > usual, probabilities > 0.5, probabilities < 0.5)
+            found[rows] = np.where(is_wider, later, usual)
         return found if asked.ndim else found[:, 0]
 
     def _warn_if_unbounded(self, probabilities: np.ndarray) -> None:

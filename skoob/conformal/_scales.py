@@ -61,11 +61,11 @@ def learn_scales(
 ) -> tuple[Scales, np.ndarray]:
     """Return the scales, and both guesses for the training rows, out of bag."""
     errors, deviations = np.abs(data.y - moments.means()), moments.deviations()
-    if not weights.any():
-        return Scales(1.0, None, False, False), np.ones((2, data.n_rows))
     # Members that agree can all be wrong, so the mean deviation is added.
-    floor = float(np.average(deviations, weights=weights)) or 1.0
+    floor = float(weights @ deviations / (weights.sum() or 1)) or 1.0
     first = deviations + floor
+    if ensemble.bags.ordered or not weights.any():  # No earlier errors to learn from.
+        return Scales(floor, None, False, False), np.array([first, first])
     reads_columns = has_columns(ensemble, data.table)
     # Among rows that share their columns, an out-of-bag mean gives its target away.
     scales = Scales(floor, None, not reads_columns, reads_columns)

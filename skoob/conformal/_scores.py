@@ -57,6 +57,12 @@ class Scores:
         found = np.interp(0.5 + offsets, self.positions, self.values)
         return np.where(known, found, unbounded)
 
+    def mirrored(self) -> Scores:
+        """Give each score both signs, with half of its weight."""
+        values = np.append(-self.values[::-1], self.values)
+        positions = np.append(1 - self.positions[::-1], 1 + self.positions) / 2
+        return Scores(values, positions, 2 * self.n_rows, self.n_units)
+
     def lower_bound(self, level: float) -> float:
         """Return what a new unit's score reaches with this probability."""
         if level * (self.n_units + 1) > self.n_units + _ROUNDING:

@@ -10,7 +10,7 @@ from .._core.clones import final_step
 from .._core.estimator import DefaultEstimatorMixin, public_estimator
 from .._data import TrainingSet
 from .._utils.arguments import ESTIMATOR, NONE, Rules
-from .._utils.types import Scorer, Seed
+from .._utils.types import Horizon, Label, Scorer, Seed
 from ..tree._trees import TreeClassifier, TreeRegressor
 from ._base import RULES, BaseEnsemble, EnsembleClassifierMixin, EnsembleRegressorMixin
 from ._of_trees import TreeEnsembleMixin
@@ -48,7 +48,7 @@ class BaggedClassifier(
         container that they came in.
     n_estimators, bootstrap, max_samples, stratify, oob_score, scoring
         As for :class:`ForestClassifier`.
-    warm_start, n_jobs, random_state, verbose
+    warm_start, time, horizon, n_jobs, random_state, verbose
         As for :class:`ForestClassifier`.
 
     Examples
@@ -73,6 +73,8 @@ class BaggedClassifier(
     oob_score: bool = True
     scoring: Scorer | None = None
     warm_start: bool = False
+    time: Label | None = None
+    horizon: Horizon = None
     n_jobs: int | None = None
     random_state: Seed = None
     verbose: int = 0
@@ -98,7 +100,7 @@ class BaggedRegressor(
         The member; None is `TreeRegressor()`.
     n_estimators, bootstrap, max_samples, oob_score, scoring
         As for :class:`ForestRegressor`.
-    warm_start, n_jobs, random_state, verbose
+    warm_start, time, horizon, n_jobs, random_state, verbose
         As for :class:`ForestRegressor`.
     """
 
@@ -112,6 +114,8 @@ class BaggedRegressor(
     oob_score: bool = True
     scoring: Scorer | None = None
     warm_start: bool = False
+    time: Label | None = None
+    horizon: Horizon = None
     n_jobs: int | None = None
     random_state: Seed = None
     verbose: int = 0

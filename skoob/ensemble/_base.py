@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import make_scorer
 from sklearn.utils import Tags
 
-from .._bags import BagPlan
+from .._bags import BagPlan, plan_in_time
 from .._core.clones import CloneLearner
 from .._core.coverage import warn_of_gaps
 from .._core.decision import BY_VOTES, FoldDecisions
@@ -21,8 +22,10 @@ from .._core.metrics import Metric
 from .._core.pool import Pool
 from .._core.score_interval import ScoredRows
 from .._core.scoring import make_metric
+from .._core.time_facts import describe_time
 from .._data import Table, TrainingSet, read_training_set
 from .._data.fingerprint import Provenance
+from .._data.times import TimeColumn, find_time_column, read_horizon
 from .._utils.arguments import (
     BOOLEAN,
     CALLABLE,
@@ -32,12 +35,13 @@ from .._utils.arguments import (
     SCORER,
     Rules,
     check_arguments,
+    instance,
     integer,
     one_of,
 )
 from .._utils.parallel import Progress, spans
 from .._utils.random import resolve_seed
-from .._utils.types import ColumnLike, Scorer, Seed, TableLike
+from .._utils.types import ColumnLike, Horizon, Label, Scorer, Seed, TableLike
 from ..tree._classes import ProbabilityMixin
 from ..tree._learner import make_tree_learner
 from ..tree._trees import TreeClassifier, TreeRegressor
@@ -53,6 +57,7 @@ RULES: Rules = {
     "max_samples": (NONE, integer(1), POSITIVE_FLOAT),
     "stratify": (one_of("auto"), BOOLEAN),
     "oob_score": (BOOLEAN, CALLABLE),
+    "time": (NONE, instance("a column's name or position", str, Integral)),
 }
 
 
@@ -66,6 +71,8 @@ class BaseEnsemble(SummaryMixin, Estimator):
     oob_score: bool | Callable[..., float] = True
     scoring: Scorer | None
     warm_start: bool
+    time: Label | None
+    horizon: Horizon
     n_jobs: int | None
     random_state: Seed
     verbose: int
@@ -104,17 +111,26 @@ class BaseEnsemble(SummaryMixin, Estimator):
         learner = self._learner(data, ensemble.bags)
         self._adopt(data)
         if pool:
-            ensemble.add_votes(pool, data, self.n_jobs, self.verbose)
-        n_new = self.n_estimators - len(ensemble)
-        with Progress(self.verbose, type(self).__name__, n_new) as progress:
-            self._ensemble = ensemble.with_new_members(
-                n_new, learner, data, pool, self.n_jobs, progress
-            )
+            ensemble.judging.add_votes(pool, data, self.n_jobs, self.verbose)
+        self._ensemble = self._with_new_members(ensemble, learner, data, pool)
         self._pool, self._scored_rows = pool and pool.without_extras(), None
         if pool:
             self._ensemble = replace(self._ensemble, decisions=self._decide(data, pool))
             publish_pool(self, self._ensemble, pool, data, metric)
-            warn_of_gaps(self._ensemble, pool, data)
+            warn_of_gaps(self._ensemble.judging, pool, data)
+
+    def _with_new_members(
+        self, ensemble: Ensemble, learner: Learner, data: TrainingSet, pool: Pool | None
+    ) -> Ensemble:
+        n_new, judges = self.n_estimators - len(ensemble), ensemble.judges
+        total = n_new if judges is None else 2 * n_new
+        with Progress(self.verbose, type(self).__name__, total) as progress:
+            work = self.n_jobs, progress
+            if judges is not None:  # First, since their votes may end the fit early.
+                judges = judges.with_new_members(n_new, learner, data, pool, *work)
+                ensemble, pool = replace(ensemble, judges=judges), None
+                n_new = len(judges) - len(ensemble)
+            return ensemble.with_new_members(n_new, learner, data, pool, *work)
 
     def _resumes(self) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__()
@@ -125,7 +141,26 @@ class BaseEnsemble(SummaryMixin, Estimator):
         bags = self._plan_bags(data, resolve_seed(self.random_state))
         free = self._free_arguments
         self._provenance = Provenance.of(self, free, data, encoded=bool(schema))
-        return Ensemble([], bags, schema)
+        if self.time is None and self.horizon is None:
+            return Ensemble([], bags, schema)
+        if self.time is None:
+            raise ValueError("horizon needs time. Name the column that holds it.")
+        column, times = find_time_column(data.table, self.time)
+        horizon = read_horizon(self.horizon, column)
+        earlier = plan_in_time(data, column, times, horizon, bags.seed, self._plan_bags)
+        return Ensemble([], bags, schema, judges=Ensemble([], earlier, schema))
+
+    def _judge_in_time(
+        self, data: TrainingSet, column: TimeColumn, times: np.ndarray, pool: Pool
+    ) -> Ensemble:
+        """Grow and pool a few of the members that `time` would have added."""
+        bags, silent = self._ensemble.bags, Progress(0, "", 0)
+        earlier = plan_in_time(data, column, times, None, bags.seed, self._plan_bags)
+        n_judges, learner = min(len(self._ensemble), 100), self._learner(data, bags)
+        judges = Ensemble([], earlier, self._ensemble.schema)
+        return judges.with_new_members(
+            n_judges, learner, data, pool, self.n_jobs, silent
+        )
 
     def _kept_members(self, data: TrainingSet) -> Ensemble:
         """Return the fitted ensemble, if new members would belong with it."""
@@ -224,11 +259,13 @@ def publish_pool(
     metric: Metric,
 ) -> None:
     """Set the out-of-bag attributes that ensembles and the tracker all have."""
-    predictions = ensemble.decisions.apply(pool.means(), data)
+    predictions = ensemble.judging.decisions.apply(pool.means(), data)
     if data.target.classifies:
         estimator.oob_decision_function_ = predictions.outputs
     else:
         estimator.oob_prediction_ = predictions.predicted()
     estimator.oob_counts_ = pool.counts
     estimator.oob_score_ = metric.out_of_bag(predictions)
-    estimator._scored_rows = ScoredRows.of(predictions, ensemble, data, metric)
+    facts = describe_time(ensemble, data, metric, estimator.n_jobs)
+    rows = ScoredRows.of(predictions, ensemble.judging, data, metric, facts)
+    estimator._scored_rows = rows

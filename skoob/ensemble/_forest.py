@@ -11,7 +11,7 @@ from .._core.estimator import public_estimator
 from .._data import TrainingSet
 from .._interop.export import export_forest
 from .._utils.arguments import Rules
-from .._utils.types import ClassWeight, Constraints, Scorer, Seed
+from .._utils.types import ClassWeight, Constraints, Horizon, Label, Scorer, Seed
 from ..tree._constraints import list_signs
 from ..tree._learner import (
     CLASSIFIER_RULES,
@@ -88,6 +88,14 @@ class ForestClassifier(EnsembleClassifierMixin, BaseForest):
     warm_start : bool, default=False
         Whether `fit` keeps the fitted members and adds more. The data and the
         arguments that shape members must be unchanged.
+    time : str, int or None, default=None
+        The name or position of a column of numbers or dates, which stays a feature.
+        The last rows are then judged by as many further members, grown on earlier rows
+        alone, so every out-of-bag figure is for the future. Other rows' are NaN.
+    horizon : number, duration, pair of them or None, default=None
+        How far ahead the model will predict: a number in the unit of `time`, or for
+        dates a duration such as "90D". `(nearest, farthest)` leaves a gap, for labels
+        that arrive late. None is the span of about the last eighth of the rows.
     n_jobs : int, default=None
         The number of workers. It never changes a result.
     random_state : int, RandomState or None, default=None
@@ -134,6 +142,8 @@ class ForestClassifier(EnsembleClassifierMixin, BaseForest):
     oob_score: bool = True
     scoring: Scorer | None = None
     warm_start: bool = False
+    time: Label | None = None
+    horizon: Horizon = None
     n_jobs: int | None = None
     random_state: Seed = None
     verbose: int = 0
@@ -167,7 +177,7 @@ class ForestRegressor(EnsembleRegressorMixin, BaseForest):
         The metric of `oob_score_`. None is R².
     n_estimators, bootstrap, max_samples, oob_score, warm_start
         As for :class:`ForestClassifier`.
-    n_jobs, random_state, verbose
+    time, horizon, n_jobs, random_state, verbose
         As for :class:`ForestClassifier`.
 
     Attributes
@@ -203,6 +213,8 @@ class ForestRegressor(EnsembleRegressorMixin, BaseForest):
     oob_score: bool = True
     scoring: Scorer | None = None
     warm_start: bool = False
+    time: Label | None = None
+    horizon: Horizon = None
     n_jobs: int | None = None
     random_state: Seed = None
     verbose: int = 0

@@ -48,11 +48,11 @@ class SummaryMixin(Estimator):
             raise ValueError("There is no out-of-bag score. Fit with oob_score=True.")
         if (rows := self._scored_rows) is None:
             raise ValueError(f"There is no interval: {_REFIT}")
-        ensemble, counts = self._fitted_ensemble(), self.oob_counts_
+        ensemble, counts = self._fitted_ensemble().judging, self.oob_counts_
         gain = gain_from_all_members(
             self.oob_score_, rows.member_score, counts, len(ensemble)
         )
-        scored = rows.read_metric(), _predictions(self)
+        scored = rows.read_metric(), scored_predictions(self)
         return score_interval(*scored, ensemble.bags, rows.groups, float(level), gain)
 
     def summary(self) -> str:
@@ -67,16 +67,17 @@ class SummaryMixin(Estimator):
         return summarize(self, self, _count_errors(self), {})
 
 
-def _predictions(model: BaseEstimator) -> Predictions:
+def scored_predictions(model: BaseEstimator) -> Predictions:
     classes = getattr(model, "classes_", None)
     outputs = model.oob_prediction_ if classes is None else model.oob_decision_function_
-    return model._scored_rows.predictions(outputs, classes)
+    in_time = model._fitted_ensemble().judging.bags.ordered
+    return model._scored_rows.predictions(outputs, classes, in_time)
 
 
 def _count_errors(model: BaseEstimator) -> Errors | None:
     if model._scored_rows is None:
         return None
-    every_row = _predictions(model)
+    every_row = scored_predictions(model)
     rows = every_row.take(np.flatnonzero(covered_weights(every_row)))
     if not len(rows.y):
         return None
@@ -137,7 +138,8 @@ def _describe_scores(model: BaseEstimator, scores: dict[str, float]) -> dict[str
         ("OOB score" + (f" ({name})" if name else ""), f"{score:.4g}")
         for name, score in scores.items()
     )
-    return dict([first, ("  95% interval", interval), *others])
+    time_facts = rows.time_facts.items() if rows else ()
+    return dict([first, ("  95% interval", interval), *time_facts, *others])
 
 
 def _features_per_split(ensemble: Ensemble) -> int | None:

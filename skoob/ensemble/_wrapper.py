@@ -43,6 +43,9 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
         "n_estimators": (NONE, MEMBER_COUNT),
     }
 
+    # If so, the predicting members judge by their own bags, even with `time`.
+    _needs_every_row: ClassVar[bool] = False
+
     n_estimators: int | None
     n_jobs: int | None
     random_state: Seed
@@ -107,18 +110,26 @@ class EnsembleWrapper(DefaultEstimatorMixin, MetaEstimatorMixin, Estimator):
         return as_training_rows(frozen, data, has_weights=sample_weight is not None)
 
     def _fit_ensemble(self, data: TrainingSet, pool: Pool) -> Ensemble:
-        """Start the new model, fit its ensemble unless frozen, and pool the votes."""
+        """Start the new model, and fit its ensemble unless frozen.
+
+        Pool the votes of the members that judge, and return those members.
+        """
         self._adopt(data)
         if not self._is_frozen():
             self.estimator_ = self._new_estimator()
-            return grow(self.estimator_, data, pool)
-        self.estimator_ = snapshot(self._frozen_estimator())
+            is_timed = getattr(self.estimator_, "time", None) is not None
+            if not (is_timed and self._needs_every_row):
+                return grow(self.estimator_, data, pool).judging
+            grow(self.estimator_, data, Pool.empty(data))
+        else:
+            self.estimator_ = snapshot(self._frozen_estimator())
         ensemble = read_ensemble(self.estimator_)
         if self.n_estimators not in (None, len(ensemble)):
             raise ValueError(
                 f"n_estimators={self.n_estimators}, but the frozen ensemble has "
                 f"{len(ensemble)} members. Leave n_estimators as None."
             )
+        ensemble = ensemble if self._needs_every_row else ensemble.judging
         ensemble.add_votes(pool, data, self._workers(), self.verbose)
         warn_of_gaps(ensemble, pool, data)
         return ensemble

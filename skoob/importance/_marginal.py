@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse, special
 
+from .._bags import BagPlan
 from .._data import TrainingSet
 from .._utils.parallel import spans
 from .._utils.types import Matrix, Sparse
@@ -20,14 +21,16 @@ _CELLS_AT_A_TIME = 2**16
 _MOST_OF_THE_ERROR_RATE = 0.9
 
 
-def marginal_pvalues(data: TrainingSet, feature_of: np.ndarray) -> np.ndarray:
+def marginal_pvalues(
+    data: TrainingSet, plan: BagPlan, feature_of: np.ndarray
+) -> np.ndarray:
     """Return a p-value by feature, raised so that it can stand beside the shuffle's.
 
     Its weight grows from 0 with the table's width, so that a long table gets all ones.
     """
     rows, by_feature = np.flatnonzero(data.row_weights), np.ones(feature_of.max() + 1)
     weight = _MOST_OF_THE_ERROR_RATE * (1 - len(rows) / len(feature_of))
-    if weight <= 0:
+    if weight <= 0 or plan.ordered:  # Any two trends go together.
         return by_feature
     try:
         X = data.table.matrix

@@ -236,11 +236,11 @@ class OOBPermutationImportance(SelectorMixin, EnsembleWrapper):
             plain = passes.measure(loss._replace(per_row=False), metric, pooled)
             self.plain_importances_, self.plain_pvalues_ = plain.means, plain.pvalues
             self.plain_margin_ = plain.margins
-            plan = ensemble.bags
+            plan = read_ensemble(self.estimator_).bags  # Matching reads no label.
             matches = match_rows(data, plan, feature_of, seed, n_jobs, self.verbose)
             passes = passes.matched(matches)
         self._publish(passes.measure(loss, metric, pooled))
-        self._marginal_pvalues = marginal_pvalues(data, feature_of)
+        self._marginal_pvalues = marginal_pvalues(data, ensemble.bags, feature_of)
         pvalues = self.pvalues_
         if not self.conditional:
             pvalues = np.fmin(pvalues, self._marginal_pvalues)

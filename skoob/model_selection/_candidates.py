@@ -120,7 +120,7 @@ class Fitter:
         """Return the fitted model and its out-of-bag predictions, NaN if uncovered."""
         prepared = self._prepare(candidate)
         _, ensemble, pool = self._grow(candidate, prepared.data)
-        decisions = read_ensemble(ensemble).decisions
+        decisions = read_ensemble(ensemble).judging.decisions
         predictions = decisions.apply(pool.means(), prepared.data)
         return with_final_step(prepared.model, ensemble), predictions
 

@@ -157,7 +157,7 @@ class OOBSearchCV(MetaEstimatorMixin, Estimator):
         self.best_estimator_ = standings.best_model
         self.best_index_ = best = standings.best_position
         self.best_params_, self.best_score_ = settings[best], standings.best_score
-        plan = read_ensemble(final_step(self.best_estimator_)).bags
+        plan = read_ensemble(final_step(self.best_estimator_)).judging.bags
         # Another seed than the ensembles', so that resamples are not their bags.
         self.corrected_score_ = self.best_score_ - estimate_optimism(
             standings.rescorers, best, metrics[deciding], plan, data, seed + 2**32

@@ -85,6 +85,7 @@ class IntervalDisplay:
             rows = estimator._rows
             y, predictions, weights = rows.y, rows.means, rows.weights
             bounds = rows.out_of_fold(ends)
+            weights = weights * ~np.isnan(bounds).any(axis=1)
         else:
             y, weights = read_training_set(X, y, None, None, classify=False).y, None
             predictions = estimator.predict(X)

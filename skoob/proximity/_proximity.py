@@ -63,6 +63,8 @@ class OOBProximity(TransformerMixin, EnsembleWrapper):
     [[1, 1, 1]]
     """
 
+    _needs_every_row = True
+
     estimator: BaseEstimator | None = None
     n_estimators: int | None = None
     _: KW_ONLY

@@ -164,6 +164,7 @@ class OOBTrackingForest(SummaryMixin, PredictingWrapper):
         self._library, ensemble = frame_library(X), read_ensemble(self.estimator_)
         self.n_estimators_, self.stopped_early_ = curve.n_members, curve.settled
         publish_pool(self, ensemble, curve, data, next(iter(metrics.values())))
+        ensemble = ensemble.judging
         if data.target.classifies:
             self._publish_classes(ensemble, curve, data)
         self._publish_curves(

@@ -36,7 +36,7 @@ from .._utils.arguments import (
     number,
     one_of,
 )
-from .._utils.types import Label, Scorer, Seed, Strategy, Threshold
+from .._utils.types import Horizon, Label, Scorer, Seed, Strategy, Threshold
 from ..ensemble._bagged import require_task
 from ..ensemble._base import (
     FREE_ARGUMENTS,
@@ -102,7 +102,7 @@ class UnderBaggingClassifier(
         True if that is a class, and otherwise the rarer.
     scoring : str or callable, default="balanced_accuracy"
         The metric of `oob_score_`.
-    warm_start, n_jobs, random_state, verbose
+    warm_start, time, horizon, n_jobs, random_state, verbose
         As for :class:`ForestClassifier`.
 
     Attributes
@@ -170,6 +170,8 @@ class UnderBaggingClassifier(
     pos_label: Label | None = None
     scoring: Scorer | None = "balanced_accuracy"
     warm_start: bool = False
+    time: Label | None = None
+    horizon: Horizon = None
     n_jobs: int | None = None
     random_state: Seed = None
     verbose: int = 0
@@ -282,10 +284,8 @@ class UnderBaggingClassifier(
         )
         votes = Predictions(data.target, pool.means(), data.weights)
         if learner.needs_labels:
-            plan, judged = (
-                self._ensemble.bags,
-                (pool.counts > 0) & (data.row_weights > 0),
-            )
+            plan = self._ensemble.judging.bags
+            judged = (pool.counts > 0) & (data.row_weights > 0)
             folds = plan.folds(data, _N_FOLDS, plan.seed, judged, stratify=True)
             if isinstance(learner.threshold, Metric):
                 self._require_votes(data, pool, folds.count)
@@ -301,9 +301,10 @@ class UnderBaggingClassifier(
     def _require_votes(self, data: TrainingSet, pool: Pool, n_folds: int) -> None:
         n_votes = np.bincount(data.y, pool.counts * data.row_weights, data.n_outputs)
         if (n_votes[class_sizes(data) > 1] == 0).any() or n_folds < 2:
+            cause = explain_uncovered(self._ensemble.judging, pool, data)
             raise ValueError(
                 "A scorer as threshold picks its cut from out-of-bag votes, but a "
-                f"class has none. {explain_uncovered(self._ensemble, pool, data)}"
+                f"class has none. {cause}"
             )
 
     def _kept_members(self, data: TrainingSet) -> Ensemble:

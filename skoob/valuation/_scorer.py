@@ -178,6 +178,7 @@ class DataOOBScorer(PredictingWrapper):
     0.0 True 0
     """
 
+    _needs_every_row = True
     _rules: ClassVar[Rules] = {
         **PredictingWrapper._rules,
         "point_score": (NONE, one_of(*CLASS_SCORES, *NUMBER_SCORES), CALLABLE),

@@ -6,8 +6,9 @@ from scipy.special import betaincinv
 from .._core.target_errors import ScaledVotes, fit_target_errors
 from ._issues import Floats, LabelIssues, no_issues, relative_weights, report
 
-# No natural tail leaves a gap of this factor.
-_WILD_GAP = 10
+# A gap that no natural tail leaves, as a factor: for short tails, and for long ones.
+_WILD_GAPS = 5, 30
+_MOST_WILD = 0.05
 
 
 def find_target_outliers(
@@ -34,10 +35,11 @@ def find_target_outliers(
 def _is_wild(y: Floats, predicted: Floats, used: np.ndarray) -> np.ndarray:
     """Mark unforeseen targets beyond a wide gap, which a logarithm would hide."""
     distances = np.abs(y - np.median(y[used]))
-    known = np.unique(distances[used & (distances > 0)])
-    outer = np.append(known[len(known) // 2 :], np.inf)
-    beyond = outer[:-1][outer[1:] > _WILD_GAP * outer[:-1]].min(initial=np.inf)
-    return (distances > _WILD_GAP * beyond) & (np.abs(y - predicted) > distances / 2)
+    known = np.sort(distances[used & (distances > 0)])
+    tail = known[-2 - int(_MOST_WILD * len(known)) :]
+    limits = tail * np.clip(tail / known[len(known) // 2 :][:1], *_WILD_GAPS)
+    least = limits[np.append(tail[1:], np.inf) > limits].min(initial=np.inf)
+    return (distances > least) & (np.abs(y - predicted) > distances / 2)
 
 
 def _most_unrelated(scores: Floats, means: Floats, w: Floats) -> float:

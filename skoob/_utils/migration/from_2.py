@@ -13,8 +13,10 @@ _NEW_FIELDS: dict[str, State] = {
     "decision": {"smoothing": 0.1},
     "decision by costs": {"smoothing": 0.1},
     "conformal scales": {"reads_means": True},
+    "ensemble": {"judges": None},
+    "fold decisions": {"in_time": False},
     "provenance": {"weights": None, "groups": None},
-    "scored rows": {"cases": None},
+    "scored rows": {"cases": None, "time_facts": {}},
 }
 _NO_GROUPS = hashlib.sha256(b"None").hexdigest()
 
@@ -36,6 +38,8 @@ def upgrade_part(part: State) -> State:
 def upgrade_estimator(state: State) -> None:
     if "_ensemble" in state:
         _recover_weights_and_groups(state)
+        state |= {"time": None, "horizon": None}
+        state["_provenance"]["arguments"] |= {"time": "None", "horizon": "None"}
     if "_quantiles" in state:
         _put_on_own_scale(state["_quantiles"], state["_scales"])
     if state.get("_scoring"):
