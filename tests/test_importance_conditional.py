@@ -31,7 +31,7 @@ def fit(X, y, estimator=None, n_estimators=50, weights=None, groups=None, **argu
 def test_columns_that_only_stand_in_for_real_ones_are_not_significant(design):
     shares = []
     for X, y, real in map(DESIGNS[design], range(3)):
-        model = fit(X, y)
+        model = fit(X, y, n_estimators=100)
         both = model.plain_pvalues_, model.pvalues_
         shares.append([level_and_power(pvalues, real) for pvalues in both])
     (plain_level, _), (level, power) = np.mean(shares, axis=0)

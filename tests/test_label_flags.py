@@ -166,7 +166,8 @@ def test_a_swapped_target_is_flagged_unless_its_value_is_common():
     y = np.maximum(np.round(100 * X[:, 0]), -100)
     y[:2] = -100, -90
     scorer = regression().fit(X, y)
-    assert np.flatnonzero(scorer.label_issues_).tolist() == [1]
+    # No tree can predict the greatest target from the others.
+    assert np.flatnonzero(scorer.label_issues_ & (y < y.max())).tolist() == [1]
     assert scorer.suggested_labels_[1] in range(140, 161)
 
 

@@ -272,14 +272,14 @@ def test_the_summary_says_which_times_a_score_is_for():
 
 def test_random_walks_predict_nothing():
     pvalues, ratios = [], []
-    for seed in range(10):
+    for seed in range(40):
         walks = np.random.default_rng(seed).normal(size=(600, 7)).cumsum(axis=0)
         X, y = np.column_stack([np.arange(600), walks[:, 1:]]), walks[:, 0]
         found = skoob.OOBPermutationImportance(forest()).fit(X, y)
         pvalues += list(found.pvalues_[1:])
         errors = (found.estimator_.oob_prediction_ - y)[525:]
         ratios.append(np.mean(errors**2) / np.mean((y[525:] - y[524]) ** 2))
-    assert np.mean(np.array(pvalues) < 0.05) <= 0.1  # 5%, and two standard errors.
+    assert np.mean(np.array(pvalues) < 0.05) <= 0.078  # 5%, and two standard errors.
     assert np.median(ratios) > 0.9
 
 

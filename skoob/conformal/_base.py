@@ -24,7 +24,7 @@ class BaseConformal(PredictingWrapper):
     _rules: ClassVar[Rules] = {**PredictingWrapper._rules, "confidence_level": (LEVEL,)}
     _task: ClassVar[str]
     # The column of times, and the last, if later rows have a calibration of their own.
-    _last_time: tuple[TimeColumn, float] | None = None
+    _last_time: tuple[TimeColumn, float] | None
 
     def _classifies(self) -> bool:
         return self._task == "classifier"

@@ -40,6 +40,8 @@ def upgrade_estimator(state: State) -> None:
         _recover_weights_and_groups(state)
         state |= {"time": None, "horizon": None}
         state["_provenance"]["arguments"] |= {"time": "None", "horizon": "None"}
+    if "oob_intervals_" in state or "oob_sets_" in state:
+        state |= {"_last_time": None, "_later": None}
     if "_quantiles" in state:
         _put_on_own_scale(state["_quantiles"], state["_scales"])
     if state.get("_scoring"):
