@@ -1,7 +1,7 @@
 """Votes that also hear the other out-of-bag rows in a row's leaf.
 
 A fully grown tree gives each wrong label a leaf of its own, and repeats it. The
-out-of-bag rows that arrive there had no say in the splits, so they are fairer
+out-of-bag rows that arrive there did not shape the splits, so they are fairer
 witnesses. A vote counts those outside the row's own group, by class, and the leaf's own
 prediction as a part of one more. It is divided by the square root of their number:
 crowded leaves count for more, but not in proportion.
