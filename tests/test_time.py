@@ -157,7 +157,7 @@ def test_a_time_is_read_alike_from_any_table():
     for table, time, horizon in [
         (frame, "day", "14D"),
         (text, "day", "2W"),
-        (pl.from_pandas(frame), -3, datetime.timedelta(days=14)),
+        (pl.from_pandas(frame), 0, datetime.timedelta(days=14)),
         (frame.assign(day=frame.day.dt.tz_localize("UTC")), 0, pd.Timedelta("336h")),
         (frame.assign(day=X[:, 0].astype(int).astype(str)), "day", 14),
         (frame.assign(day=2000 + X[:, 0] / 12), "day", 14 / 12),
@@ -178,6 +178,8 @@ def test_a_time_is_read_alike_from_any_table():
         (np.arange(800), {"horizon": "3D"}, "must be a number in its unit"),
         (np.arange(800), {"horizon": (5, 2)}, "in that order"),
         (np.arange(800), {"horizon": np.nan}, "no step ahead"),
+        (np.arange(800), {"horizon": np.inf}, "no step ahead"),
+        (START + np.arange(800), {"horizon": {}}, "must be a duration"),
         (START + np.arange(800), {"horizon": 3}, "must be a duration"),
         (START + np.arange(800), {"horizon": "3M"}, "must be a duration"),
         (["May", "June"] * 400, {}, "Parse it"),

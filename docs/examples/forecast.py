@@ -17,7 +17,10 @@ def make_sales(n_days=820, n_shops=6):
     price = random.uniform(8, 12, len(days)).round(1)
     level = 200 + 2 * random.normal(size=(n_days, n_shops)).cumsum(axis=0).ravel()
     sales = (
-        level - 12 * price + 25 * (days.day_of_week > 4) + random.normal(0, 8, len(days))
+        level
+        - 12 * price
+        + 25 * (days.day_of_week > 4)
+        + random.normal(0, 8, len(days))
     )
     shop = np.tile([f"shop {number}" for number in range(n_shops)], n_days)
     X = pd.DataFrame(

@@ -1,5 +1,6 @@
 """Reads the `time` and `horizon` arguments, and finds a table's own dates."""
 
+import datetime
 import re
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -52,11 +53,12 @@ class TimeColumn:
 
 def find_time_column(table: Table, time: Label) -> tuple[TimeColumn, np.ndarray]:
     """Return the column that `time` names, and each row's time."""
-    labels, n_columns = column_labels(table.raw), np.shape(table.raw)[1:2] or (0,)
+    labels, shape = column_labels(table.raw), np.shape(table.raw)
+    n_columns = shape[1] if len(shape) > 1 else 0
     if time in labels:
         position = labels.index(time)
-    elif isinstance(time, Integral) and -n_columns[0] <= int(time) < n_columns[0]:
-        position = int(time) % n_columns[0]
+    elif isinstance(time, Integral) and int(time) < n_columns:
+        position = int(time)
     else:
         raise ValueError(
             f"time={time!r} is no column of X. Give the name or the position of one; "
@@ -113,7 +115,9 @@ def read_horizon(horizon: Horizon, column: TimeColumn) -> tuple[float, float] | 
         return None
     steps = horizon if isinstance(horizon, tuple | list) else [horizon]
     *nearest, farthest = [_read_step(step, column) for step in steps] or [0.0]
-    if len(nearest) > 1 or not (0 <= sum(nearest) <= farthest and farthest > 0):
+    if len(nearest) > 1 or not (
+        0 <= sum(nearest) <= farthest and 0 < farthest < np.inf
+    ):
         raise ValueError(
             f"horizon={horizon!r} is no step ahead. Give one above zero, or a pair "
             "(nearest, farthest) in that order."
@@ -128,7 +132,7 @@ def _read_step(step: Cell, column: TimeColumn) -> float:
         wanted = "a number in its unit"
     elif isinstance(step, str) and (found := _DURATION.fullmatch(step.lower())):
         return float(found[1]) * _SECONDS[found[found.lastindex or 0]] * 1e6
-    elif read_cell(step) in ((DURATIONS, read_cell(step)[1]), (NUMBERS, 0)):
+    elif isinstance(step, datetime.timedelta | np.timedelta64) or step == 0:
         return read_cell(step)[1]
     else:
         wanted = "a duration, such as '90D', '2W', '12h' or a timedelta"

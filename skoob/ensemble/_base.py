@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Integral
 from typing import ClassVar, Self
 
 import numpy as np
@@ -57,7 +56,7 @@ RULES: Rules = {
     "max_samples": (NONE, integer(1), POSITIVE_FLOAT),
     "stratify": (one_of("auto"), BOOLEAN),
     "oob_score": (BOOLEAN, CALLABLE),
-    "time": (NONE, instance("a column's name or position", str, Integral)),
+    "time": (NONE, instance("a column's name", str), integer(0)),
 }
 
 
