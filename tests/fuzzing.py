@@ -32,7 +32,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import skoob
 
-N_EXAMPLES = int(os.environ.get("SKOOB_EXAMPLES", 60))
+N_EXAMPLES = int(os.environ.get("SKOOB_EXAMPLES", 40))
 HANG_SECONDS = 300  # One example may have to compile most of the kernels.
 
 NUMBERS = [

@@ -30,7 +30,6 @@ def output(model, X):
 
 
 @pytest.mark.twin
-@settings(max_examples=100)
 @given(problems(), st.sampled_from(["best", "random"]), st.integers(0, 2**16))
 def test_a_constrained_column_moves_the_prediction_one_way(problem, splitter, seed):
     X, y, weights, criterion = problem

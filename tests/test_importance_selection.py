@@ -10,6 +10,7 @@ from sklearn.feature_selection import RFE, SelectFromModel
 from benchmarks.datasets import make_classification
 from benchmarks.studies.selection import held_out, shifted
 from skoob import ForestClassifier, ForestRegressor, OOBPermutationImportance
+from skoob._bags import Exchangeable
 from skoob._data import read_training_set
 from skoob.importance._marginal import marginal_pvalues
 from skoob.importance._selection import worth_keeping
@@ -88,7 +89,7 @@ def test_discoveries_are_made_among_thousands_of_columns(forest):
 
 def marginal(X, y, weights=None, groups=None):
     data = read_training_set(X, y, weights, groups, classify=y.dtype.kind != "f")
-    return marginal_pvalues(data, np.arange(X.shape[1]))
+    return marginal_pvalues(data, Exchangeable(), np.arange(X.shape[1]))
 
 
 def test_the_marginal_test_is_a_t_test_on_the_rows_that_have_weight():
