@@ -30,6 +30,7 @@ def output(model, X):
 
 
 @pytest.mark.twin
+@settings(max_examples=2 * settings().max_examples)
 @given(problems(), st.sampled_from(["best", "random"]), st.integers(0, 2**16))
 def test_a_constrained_column_moves_the_prediction_one_way(problem, splitter, seed):
     X, y, weights, criterion = problem
@@ -128,7 +129,7 @@ def test_constraints_on_three_classes_are_refused():
 
 
 @pytest.mark.twin
-@settings(max_examples=100)
+@settings(max_examples=4 * settings().max_examples)
 @given(problems(), st.sampled_from([1, 3]))
 def test_a_random_tree_keeps_its_limits(problem, least):
     X, y, weights, criterion = problem

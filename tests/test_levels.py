@@ -48,7 +48,7 @@ def scores_by_hand(codes, groups, targets, coding_rows):
 
 
 @pytest.mark.twin
-@settings(max_examples=60)
+@settings(max_examples=2 * settings().max_examples)
 @given(st.integers(0, 2**16), st.sampled_from([20, 40]), st.sampled_from([1, 4]))
 def test_ranks_follow_scores_that_only_other_groups_made(seed, n_levels, group_size):
     rng = np.random.default_rng(seed)

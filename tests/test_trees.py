@@ -86,7 +86,7 @@ def problems(draw):
 
 
 @pytest.mark.twin
-@settings(max_examples=200)
+@settings(max_examples=8 * settings().max_examples)
 @given(problems(), st.sampled_from([1, 1, 3]), st.sampled_from([0, 0, 0.13]))
 def test_every_split_is_the_best_and_every_leaf_is_final(problem, least_rows, least):
     X, y, weights, criterion = problem
