@@ -333,3 +333,16 @@ def test_the_display_draws_each_periods_score():
     assert len(display.starts) == 8
     with pytest.raises(ValueError, match="fitted with time"):
         skoob.PeriodScoreDisplay.from_estimator(forest(time=None).fit(X, y))
+
+
+@pytest.mark.parametrize("kind", [skoob.ForestClassifier, skoob.UnderBaggingClassifier])
+def test_on_noise_a_forecast_scores_at_chance(kind):
+    scores = []
+    for seed in range(20):
+        X, y = (
+            drifting(seed=seed)[0],
+            np.random.default_rng(99 + seed).random(800) < 0.3,
+        )
+        model = kind(n_estimators=30, scoring="roc_auc", time=0, random_state=seed)
+        scores.append(model.fit(X, y).oob_score_)
+    assert abs(np.mean(scores) - 0.5) < 3 * np.std(scores, ddof=1) / np.sqrt(20)
